@@ -68,24 +68,27 @@ def tuned_kernel(str name, str signature):
 
 def borrowed_kernel(cnp.ufunc ufunc not None, tuple dtypes not None, bint may_raise=False):
     """The inner loop of `ufunc` for exactly these input and output dtypes."""
+    # NumPy's declarations for Cython differ between versions, so Python is asked where it can be.
+    cdef object owner = ufunc
     cdef Kernel kernel
     cdef InnerLoop function
-    cdef int loop, position
-    for loop in range(ufunc.ntypes):
-        for position in range(ufunc.nargs):
-            if not cnp.PyArray_EquivTypenums(
-                ufunc.types[loop * ufunc.nargs + position], dtypes[position].num
-            ):
-                break
-        else:
-            function = <InnerLoop><void*>ufunc.functions[loop]
-            kernel = new_kernel(function, ufunc.data[loop] if ufunc.data else NULL, ufunc)
-            kernel.may_raise = may_raise
-            kernel.results = ufunc.nout
-            kernel.signature = (<object>ufunc).types[loop]
-            if getattr(np, (<object>ufunc).__name__, None) is ufunc:
-                kernel.name = (<object>ufunc).__name__
-            if kernel.function != NULL:
-                return kernel
+    cdef Py_ssize_t loop
+    cdef list signatures = owner.types
+    for loop in range(len(signatures)):
+        function = <InnerLoop><void*>ufunc.functions[loop]
+        if function != NULL and _has_dtypes(signatures[loop].replace("->", ""), dtypes):
+            kernel = new_kernel(function, ufunc.data[loop] if ufunc.data else NULL, owner)
+            kernel.may_raise, kernel.results = may_raise, owner.nout
+            kernel.signature = signatures[loop]
+            if getattr(np, owner.__name__, None) is owner:
+                kernel.name = owner.__name__
+            return kernel
     names = ", ".join(map(str, dtypes))
-    raise DTypeError(f"{(<object>ufunc).__name__} has no loop for {names}; cast with .astype")
+    raise DTypeError(f"{owner.__name__} has no loop for {names}; cast with .astype")
+
+
+cdef bint _has_dtypes(str codes, tuple dtypes) except -1:
+    for code, dtype in zip(codes, dtypes):
+        if not cnp.PyArray_EquivTypenums(np.dtype(code).num, dtype.num):
+            return False
+    return True
