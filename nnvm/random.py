@@ -1,7 +1,7 @@
 """Random numbers as a pure function of a seed, so that they can be drawn in compiled code.
 
 The same seed and stream give the same numbers. To draw anew at each step of a loop, pass the step's
-number as the stream.
+number as the stream. Different functions give independent numbers, even for one seed and stream.
 """
 
 import math
@@ -15,6 +15,7 @@ from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ops import sequences, ufuncs
 from nnvm.ops.elementwise import astype
 from nnvm.ops.indexing import getitem
+from nnvm.ops.sequences import FirstBlock
 from nnvm.ops.shapes import sizes
 from nnvm.ops.views import reshape
 from nnvm.tracing.trace import Trace
@@ -29,7 +30,7 @@ def uniform(seed: Any, shape: Any = (), stream: Any = 0) -> Any:
 
 
 def normal(seed: Any, shape: Any = (), stream: Any = 0) -> Any:
-    """Standard normal float64 numbers, by the Box-Muller transform of `uniform`'s."""
+    """Standard normal float64 numbers, which are independent of those of `uniform`."""
     return _draw(_normal, seed, shape, stream)
 
 
@@ -44,8 +45,10 @@ def _draw_traced(trace: Trace, build: Any, seed: Any, shape: Any, stream: Any) -
     return trace.wrap(build(seed, sizes(shape), stream))
 
 
-def _uniform(seed: Any, shape: tuple[int, ...], stream: Any) -> Entry:
-    words = [as_entry(word) for word in (seed, stream, 0)]
+def _uniform(
+    seed: Any, shape: tuple[int, ...], stream: Any, first_block: FirstBlock = FirstBlock.UNIFORM
+) -> Entry:
+    words = [as_entry(word) for word in (seed, stream, first_block.value)]
     if any(
         word.shape or (word.dtype is not None and word.dtype.kind not in "iu") for word in words
     ):
@@ -55,6 +58,7 @@ def _uniform(seed: Any, shape: tuple[int, ...], stream: Any) -> Entry:
 
 
 def _normal(seed: Any, shape: tuple[int, ...], stream: Any) -> Entry:
-    pairs = _uniform(seed, (2, *shape), stream)
-    radius = ufuncs.sqrt(-2 * ufuncs.log(1 - getitem(pairs, index=0)))
-    return radius * ufuncs.cos(2 * math.pi * getitem(pairs, index=1))
+    """By the Box-Muller transform. A longer draw starts with the numbers of a shorter one."""
+    pairs = _uniform(seed, (*shape, 2), stream, FirstBlock.NORMAL)
+    radius = ufuncs.sqrt(-2 * ufuncs.log(1 - getitem(pairs, index=(..., 0))))
+    return radius * ufuncs.cos(2 * math.pi * getitem(pairs, index=(..., 1)))

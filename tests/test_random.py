@@ -48,3 +48,30 @@ def test_streams_differ_across_steps_and_batches():
 def test_seed_is_one_integer(seed):
     with pytest.raises(DTypeError):
         nnvm.random.uniform(seed)
+
+
+def test_a_sampler_may_give_one_seed_and_stream_to_both_kinds():
+    def metropolis(position, step):
+        proposal = position + nnvm.random.normal(1, stream=step)
+        ratio = np.exp((position**2 - proposal**2) / 2)
+        position = np.where(nnvm.random.uniform(1, stream=step) < ratio, proposal, position)
+        return position, position
+
+    chain = nnvm.scan(metropolis, 0.0, np.arange(200_000))[1]
+    assert_allclose([chain.mean(), chain.std()], [0, 1], atol=0.02)
+
+
+def test_kinds_of_draws_are_independent_under_one_seed():
+    def kept(ones):
+        return nnvm.symbol.dropout(ones, 3, rate=0.5, train=True)
+
+    count = 40_000
+    normal, mask = nnvm.random.normal(3, count), nnvm.jit(kept)(np.ones(2 * count))
+    uniform = nnvm.random.uniform(3, 2 * count)
+    draws = [normal, normal**2, uniform[:count], uniform[::2], mask[:count], mask[::2]]
+    correlations = np.corrcoef(draws) - np.eye(len(draws))
+    assert np.abs(correlations).max() < 5 / np.sqrt(count)
+
+
+def test_a_longer_draw_continues_a_shorter_one():
+    assert_array_equal(nnvm.random.normal(2, (3, 5)).ravel()[:7], nnvm.random.normal(2, 7))

@@ -10,7 +10,7 @@ from nnvm.errors import DTypeError
 from nnvm.ops.elementwise import astype, full_like, where
 from nnvm.ops.network.settings import flag
 from nnvm.ops.registry import OPERATORS, Attribute, Operator
-from nnvm.ops.sequences import uniform
+from nnvm.ops.sequences import FirstBlock, uniform
 from nnvm.ops.views import reshape, strong
 
 
@@ -36,7 +36,8 @@ def _reference(data: Any, *seed: Any, rate: float, train: bool) -> tuple[Any, An
     if not train:
         return np.copy(data), np.ones(np.shape(data), bool)
     assert uniform.reference is not None
-    draws = uniform.reference(np.asarray(seed[0]).astype(np.uint64), 0, 0, np.size(data))
+    key = np.asarray(seed[0]).astype(np.uint64)
+    draws = uniform.reference(key, 0, FirstBlock.DROPOUT, np.size(data))
     mask = draws.reshape(np.shape(data)) >= rate
     return np.where(mask, data * _scale(rate), 0), mask
 
@@ -45,8 +46,9 @@ def _decompose(node: Node) -> list[Entry]:
     data, rate = strong(node.inputs[0]), node.attrs["rate"]
     if not node.attrs["train"]:
         return [data, full_like(data, True, dtype=bool)]
-    seed, zero = astype(node.inputs[1], dtype=np.uint64), as_entry(np.uint64(0))
-    draws = reshape(uniform(seed, zero, zero, count=data.type.size), shape=data.shape)
+    seed = astype(node.inputs[1], dtype=np.uint64)
+    stream, first_block = as_entry(np.uint64(0)), as_entry(np.uint64(FirstBlock.DROPOUT))
+    draws = reshape(uniform(seed, stream, first_block, count=data.type.size), shape=data.shape)
     mask = OPERATORS["greater_equal"](draws, rate)
     return [where(mask, data * _scale(rate), 0), mask]
 

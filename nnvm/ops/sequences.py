@@ -1,5 +1,6 @@
 """Operators that walk along the last axis: running totals, sorting, and random numbers."""
 
+import enum
 import functools
 import operator
 from typing import Any
@@ -17,6 +18,7 @@ from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import full_like, where
 from nnvm.ops.gather import INDEX, flat, iota, scatter
 from nnvm.ops.indexing import getitem
+from nnvm.ops.interruptible import SORTING_WORK, by_pieces
 from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.shapes import broadcast_shapes
 from nnvm.ops.ufuncs import equal, exp
@@ -109,7 +111,7 @@ accumulate: Operator = Operator(
 
 
 def _argsort_array(x: Any, stable: bool) -> Any:
-    return np.argsort(x, stable=stable)
+    return by_pieces(functools.partial(np.argsort, stable=stable), np.asarray(x), 1, SORTING_WORK)
 
 
 argsort = Operator(
@@ -144,10 +146,21 @@ sort = Operator(
     core_ranks=(1,),
     reference=np.sort,
     derivative=Pullback(_pull_sort),
-    kernel=lambda node: PythonCall(np.sort, False),
+    kernel=lambda node: PythonCall(lambda x: by_pieces(np.sort, x, 1, SORTING_WORK), False),
     cost=100,
     doc="Sorts the last axis.",
 )
+
+
+class FirstBlock(enum.IntEnum):
+    """Each kind of draw has its own part of the counter, so kinds never share bits under one key.
+
+    No array is long enough to reach from one part into the next.
+    """
+
+    UNIFORM = 0
+    NORMAL = 1 << 60
+    DROPOUT = 2 << 60
 
 
 def _infer_uniform(*words: TensorType, count: int) -> TensorType:

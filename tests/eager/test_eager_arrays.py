@@ -172,7 +172,7 @@ def test_dropout_follows_the_training_mode_and_hides_its_mask():
 
 
 def test_dropout_with_a_seed_uses_the_philox_numbers_of_numpy():
-    kept = np.random.Generator(np.random.Philox(key=5)).random((2, 3)) >= 0.5
+    kept = np.random.Generator(np.random.Philox(counter=2**61, key=5)).random((2, 3)) >= 0.5
     model = nnvm.compile(sym.dropout(sym.Variable("x"), train=True, name="d"))
     assert_array_equal(model(x=M, d_seed=5), 2 * M * kept)
     same(nd.dropout(M, seed=5, train=True), 2 * M * kept)
