@@ -12,6 +12,7 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.runtime.callback import PythonCall
 from nnvm.errors import InvalidValueError, LinAlgError
 from nnvm.extras import require
+from nnvm.ops import interruptible
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import where
@@ -88,10 +89,6 @@ def _infer_filter(b: TensorType, a: TensorType, x: TensorType) -> TensorType:
     return TensorType(x.shape, result_dtype(b, a, x))
 
 
-def _filter_arrays(b: Any, a: Any, x: Any) -> Any:
-    return require("scipy.signal", "lfilter").lfilter(b, a, x)
-
-
 def _pull_filter(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
     assert given[0] is not None
     (b, a, x), g, length = node.inputs, given[0].settled(), node.shape[-1]
@@ -125,10 +122,10 @@ lfilter: Operator = Operator(
     inputs=("b", "a", "x"),
     infer=_infer_filter,
     fusion=Fusion.OPAQUE,
-    reference=_filter_arrays,
+    reference=interruptible.lfilter,
     derivative=Joint(_pull_filter),
     batch=lambda node, inputs, batched, size: None if any(batched[:2]) else lfilter(*inputs),
-    kernel=lambda node: PythonCall(_filter_arrays, False),
+    kernel=lambda node: PythonCall(interruptible.lfilter, False),
     cost=20,
     doc="The `y` whose convolution with `a` starts as that of `x` with `b`, along the last axis.",
 )

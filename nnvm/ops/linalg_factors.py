@@ -12,6 +12,7 @@ from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import full_like, where
 from nnvm.ops.gather import iota
 from nnvm.ops.indexing import getitem
+from nnvm.ops.interruptible import by_pieces
 from nnvm.ops.linalg import solve_triangular
 from nnvm.ops.linalg_family import adjoint, matrix_operator, onto_triangle, triangle
 from nnvm.ops.products import matmul
@@ -62,7 +63,8 @@ def _pull_qr(node: Node, by_q: Entry | None, by_r: Entry | None) -> Entry:
 
 
 def _qr_arrays(a: Any, complete: bool) -> Any:
-    return np.linalg.qr(a, "complete" if complete else "reduced")
+    factor = functools.partial(np.linalg.qr, mode="complete" if complete else "reduced")
+    return by_pieces(factor, a, 2, a.shape[-2] if complete else min(a.shape[-2:]))
 
 
 qr = matrix_operator(

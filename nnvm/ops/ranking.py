@@ -13,6 +13,7 @@ from nnvm.errors import ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import full_like
 from nnvm.ops.gather import INDEX, flat, iota, scatter, take
+from nnvm.ops.interruptible import SORTING_WORK, by_pieces
 from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.sequences import argsort
 from nnvm.ops.shapes import PartialShape, sizes
@@ -28,12 +29,16 @@ def _having_ranks(x: TensorType, kth: tuple[int, ...]) -> PartialShape:
 
 
 def _ranking(name: str, function: Callable[..., Any], **definition: Any) -> Operator:
+    def kernel(node: Node) -> PythonCall:
+        rank = functools.partial(function, **node.attrs)
+        return PythonCall(lambda x: by_pieces(rank, x, 1, SORTING_WORK), False)
+
     return Operator(
         name,
         fusion=Fusion.OPAQUE,
         core_ranks=(1,),
         reference=function,
-        kernel=lambda node: PythonCall(functools.partial(function, **node.attrs), False),
+        kernel=kernel,
         **definition,
     )
 

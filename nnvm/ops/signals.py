@@ -1,7 +1,6 @@
 """The convolution of two long vectors, which no fused loop can read as strides."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.runtime.callback import PythonCall
 from nnvm.errors import ShapeError
+from nnvm.ops import interruptible
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.dims import add_dims, larger_dim, subtract_dims
 from nnvm.ops.dtypes import result_dtype
@@ -26,10 +26,6 @@ def _infer(a: TensorType, v: TensorType, full: bool) -> TensorType:
         raise ShapeError("an empty vector cannot be convolved")
     difference = larger_dim(subtract_dims(m, n), subtract_dims(n, m))
     return TensorType((add_dims([m, n, -1] if full else [difference, 1]),), result_dtype(a, v))
-
-
-def _convolve_arrays(a: Any, v: Any, full: bool) -> Any:
-    return np.convolve(a[:], v[:], "full" if full else "valid")  # a slice refuses a scalar
 
 
 def _transposed(g: Entry, other: Entry, node: Node, position: int) -> Entry:
@@ -59,10 +55,10 @@ convolve: Operator = Operator(
     attrs={"full": Attribute(bool)},
     infer=_infer,
     fusion=Fusion.OPAQUE,
-    reference=_convolve_arrays,
+    reference=interruptible.convolve,
     decompose=lambda node: cast_operands(node, [node.dtype] * 2),
     derivative=Pullback(_pull),
-    kernel=lambda node: PythonCall(functools.partial(_convolve_arrays, **node.attrs), False),
+    kernel=lambda node: PythonCall(functools.partial(interruptible.convolve, **node.attrs), False),
     cost=100,
     doc="A convolution at each overlap of two vectors, or only where one covers the other.",
 )

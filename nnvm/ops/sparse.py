@@ -8,8 +8,12 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
+from nnvm._core.planning.call_site import CallSite, Place
+from nnvm._core.planning.schedule import compact_strides
 from nnvm._core.runtime.kernel import Kernel
+from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.runtime.sparse import sparse_product_kernel
+from nnvm._core.runtime.task import Task
 from nnvm.errors import DTypeError, GradientError, IndexingError, ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import cast, full_like
@@ -21,6 +25,8 @@ from nnvm.ops.ufuncs import not_equal
 from nnvm.ops.views import broadcast_to
 
 Pair = tuple[int, ...]
+
+_PRODUCTS_AT_ONCE, _FEWEST_VECTORS = 2**28, 8
 
 
 def corrupt_matrix(_: int = 0) -> IndexingError:
@@ -110,16 +116,42 @@ def _multiply_arrays(
     return result
 
 
-def _product_kernel(node: Node) -> Kernel:
+def _product_kernel(node: Node, vectors: int) -> Kernel:
     columns, attrs = node.inputs[1].type, node.attrs
     return sparse_product_kernel(
         node.dtype,
         columns.itemsize,
         attrs["block"],
         attrs["transposed"],
-        (columns.size, *attrs["shape"], node.shape[-1]),
+        (columns.size, *attrs["shape"], vectors),
         at_line_of(node, corrupt_matrix),
     )
+
+
+def _product_tasks(site: CallSite) -> list[Task]:
+    """Many vectors are taken a few at a time, so that Ctrl-C need not wait for them all."""
+    node, (*matrix, x), (result,) = site.node, site.inputs, site.outputs
+    vectors = node.shape[-1]
+    most = max(_PRODUCTS_AT_ONCE // node.inputs[0].type.size, _FEWEST_VECTORS)
+    if vectors <= most:
+        return [site.call_kernel(_product_kernel(node, vectors), site.inputs, site.outputs)]
+    room = site.workspace(node.type.size // vectors * most * node.type.itemsize)
+    tasks = []
+    for start in range(0, vectors, most):
+        count = min(most, vectors - start)
+        shape = (*node.shape[:-1], count)
+        strides = compact_strides(shape, node.type.itemsize)
+        part = Place(*room, ArrayLayout(node.dtype, shape, strides))
+        operands = [*matrix, _columns_of(x, start, count)]
+        tasks.append(site.call_kernel(_product_kernel(node, count), operands, [part]))
+        tasks += site.copy(part, _columns_of(result, start, count))
+    return tasks
+
+
+def _columns_of(place: Place, start: int, count: int) -> Place:
+    dtype, shape, strides = place.layout.dtype, place.layout.shape, place.layout.strides
+    layout = ArrayLayout(dtype, (*shape[:-1], count), strides)
+    return Place(place.buffer, place.offset + start * strides[-1], layout)
 
 
 def _decompose_product(node: Node) -> Entry | None:
@@ -141,7 +173,7 @@ sparse_product: Operator = Operator(
     reference=_multiply_arrays,
     decompose=_decompose_product,
     derivative=Pullback(_pull_product),
-    kernel=_product_kernel,
+    kernel=lambda node: _product_tasks,
     cost=8,
     doc="With a `block`, `rows` holds where each row of blocks starts, else the row of each value.",
 )

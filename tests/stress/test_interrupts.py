@@ -7,7 +7,8 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import sparse, special
+from scipy.signal import lfilter
 from thread_counts import threads
 
 import nnvm
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs 
 
 # In processor time, so that a busy machine cannot fail the test. The work takes far longer.
 GRACE_SECONDS = 5
+CROWDED = sparse.csr_array(np.ones((2000, 2000), np.float32))
 
 
 @contextlib.contextmanager
@@ -31,6 +33,10 @@ def interrupt_after(seconds):
 
 def filled(*shape):
     return np.broadcast_to(1.0, shape)
+
+
+def shuffled_rows(count, *shape):
+    return np.broadcast_to(np.random.default_rng(0).random(shape, np.float32), (count, *shape))
 
 
 def spin(x):
@@ -59,6 +65,13 @@ LONG_RUNS = {
     "own product": (all_products, lambda: np.zeros((120, 100, 12_000))),
     "BLAS product": (lambda x: x @ x, lambda: np.ones((8000, 8000), np.complex64)),
     "integer product": (lambda x: x @ x, lambda: np.ones((5000, 5000), np.int8)),
+    "convolution": (lambda x: np.convolve(x, x), lambda: np.ones(10**6)),
+    "correlation": (lambda x: np.correlate(x, x[: 10**6]), lambda: np.ones(2 * 10**6, int)),
+    "recursive filter": (lambda x: lfilter(x, x, x), lambda: np.ones(300_000)),
+    "moving average": (lambda x: lfilter(x, [1.0], x), lambda: np.ones(10**6)),
+    "stack of sorts": (lambda x: np.argsort(x, stable=True), lambda: shuffled_rows(2000, 100_000)),
+    "stack of QR": (lambda x: np.linalg.qr(x)[1][:, 0], lambda: shuffled_rows(600, 400, 400)),
+    "sparse product": (lambda x: CROWDED @ x, lambda: np.ones((2000, 30_000), np.float32)),
     "stack of factorisations": (np.linalg.det, lambda: filled(10**6, 200, 200)),
 }
 
