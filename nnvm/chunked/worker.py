@@ -3,18 +3,18 @@
 import contextlib
 import functools
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import threadpoolctl  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import numeric_dtype, plain_array
 from nnvm._core.runtime.program import ArrayLayout, Program
 from nnvm._core.runtime.thread_pool import RUNS_ALONE
-from nnvm.concurrency import cached_property, fork_safe_lock
+from nnvm.chunked.blas import one_blas_thread
+from nnvm.concurrency import fork_safe_lock
 from nnvm.errors import SplitError
 from nnvm.ops.subgraph import Subgraph
 from nnvm.passes.execution import plan_body
@@ -72,7 +72,7 @@ def run_fragment(graph: bytes, operands: Sequence[Operand], *arguments: Any) -> 
     # Dask keeps every core busy with tasks already.
     token = RUNS_ALONE.set(True)
     try:
-        with _one_blas_thread() if calls_out else contextlib.nullcontext():
+        with one_blas_thread() if calls_out else contextlib.nullcontext():
             return program.run([arrays[position] for position in positions])
     finally:
         RUNS_ALONE.reset(token)
@@ -97,32 +97,3 @@ def plan_for(graph: bytes, layouts: tuple[Any, ...]) -> tuple[Program, list[int]
     body: Subgraph = pickle.loads(graph)
     program, positions, _ = plan_body(body, [ArrayLayout(*layout) for layout in layouts])
     return program, positions, any(op.fusion == Fusion.OPAQUE for op in body.index.operators)
-
-
-class _BlasLimit:
-    """The setting belongs to the process, so it holds from the first task in to the last out."""
-
-    def __init__(self) -> None:
-        self._lock, self._running = fork_safe_lock(), 0
-        self._limit: Any = None
-
-    @cached_property
-    def _controller(self) -> Any:
-        return threadpoolctl.ThreadpoolController()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._running:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._running -= 1
-                if not self._running:
-                    self._limit.restore_original_limits()
-
-
-_one_blas_thread = _BlasLimit()

@@ -1,11 +1,9 @@
 """The tasks behind a lazy result: their names, their shape, and how they run."""
 
-import subprocess
-import sys
-
 import dask.array as da
 import numpy as np
-import threadpoolctl
+import pytest
+from checkout import output_of
 
 import nnvm
 from nnvm.chunked import jobs, worker
@@ -13,19 +11,15 @@ from nnvm.chunked import jobs, worker
 X = da.arange(1000.0, chunks=20)
 
 
-def run_python(code):
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    return done.stdout.strip()
-
-
 def test_names_are_the_same_in_another_process_which_imports_dask_only_on_demand():
     function = "lambda x, w: (np.sin(x[1:]) * w).sum()"
-    printed = run_python(
+    printed = output_of(
+        "-c",
         "import sys, numpy as np, nnvm\n"
         "nnvm.jit(np.sin)(np.ones(2))\n"
         "assert 'dask' not in sys.modules\n"
         "import dask.array as da\n"
-        f"print(nnvm.jit({function})(da.arange(1000.0, chunks=20), 2.0).name)"
+        f"print(nnvm.jit({function})(da.arange(1000.0, chunks=20), 2.0).name)",
     )
     assert printed == nnvm.jit(eval(function))(X, 2.0).name
 
@@ -54,31 +48,35 @@ def test_partial_results_are_combined_in_a_tree():
     assert total.compute() == 499_500
 
 
-def test_tasks_keep_blas_to_one_thread_and_restore_its_setting():
-    def blas_threads():
-        return {
-            x["num_threads"] for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"
-        }
+BLAS_PROBE = """
+import dask.array as da, numpy as np, nnvm, sys, threadpoolctl
 
-    seen = []
+def blas_threads():
+    return max(x["num_threads"] for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas")
 
-    @nnvm.register_op("report_threads", shape_rule="elementwise")
-    def report(x):
-        seen.append(blas_threads())
-        return x
+seen = []
+report = nnvm.register_op(
+    "report", lambda x: seen.append(blas_threads()) or x, shape_rule="elementwise"
+)
+fast, x = nnvm.jit(lambda x: report(x @ np.ones((3, 3)))), da.ones((400, 3), chunks=(10, 3))
+before = blas_threads()
+for _ in range(5):
+    fast(x).compute(scheduler=sys.argv[1], num_workers=4)
+    assert blas_threads() == before
+with threadpoolctl.threadpool_limits(before + 1, user_api="blas"):
+    assert blas_threads() == before + 1
+print(set(seen))
+"""
 
-    try:
-        with threadpoolctl.threadpool_limits(2):
-            before = blas_threads()
-            nnvm.jit(report)(X[:40]).compute()
-            assert blas_threads() == before
-    finally:
-        del nnvm.ops.OPERATORS["report_threads"]
-    assert seen == [{1}, {1}]
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_tasks_keep_blas_to_one_thread_and_leave_its_setting_to_the_user(scheduler):
+    assert output_of("-c", BLAS_PROBE, scheduler, OPENBLAS_NUM_THREADS="2") == "{1}"
 
 
 def test_tasks_leave_our_own_threads_unstarted():
-    printed = run_python(
+    printed = output_of(
+        "-c",
         "import dask.array as da, numpy as np, nnvm, psutil\n"
         "nnvm.set_num_threads(2)\n"
         "f, x, count = nnvm.jit(np.sin), np.ones(10**6), psutil.Process().num_threads\n"
@@ -86,6 +84,6 @@ def test_tasks_leave_our_own_threads_unstarted():
         "f(da.from_array(x, -1)).compute(scheduler='synchronous')\n"
         "after_tasks = count()\n"
         "f(x)\n"
-        "print(after_tasks - before, count() - before)"
+        "print(after_tasks - before, count() - before)",
     )
     assert printed == "0 1"
