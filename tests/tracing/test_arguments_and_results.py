@@ -234,7 +234,7 @@ def test_arrays_with_a_meaning_of_their_own_are_refused(make):
     assert fast(array) == capturing() == X.sum()
     array = make()
     for call in (lambda: fast(array), capturing):
-        with pytest.raises(DTypeError, match=r"np\.asarray"):
+        with pytest.raises(DTypeError, match="a meaning that plain arrays lack"):
             call()
 
 

@@ -5,6 +5,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 
 import numpy as np
 
+from nnvm._advice import advice_for_array, advice_for_dtype
 from nnvm.errors import DTypeError, ShapeError
 
 MAX_RANK = 64
@@ -31,7 +32,7 @@ def numeric_dtype(dtype):
     except (TypeError, SyntaxError) as error:
         raise DTypeError(str(error)) from None
     if dtype.kind not in NUMERIC_KINDS:
-        raise DTypeError(f"dtype {dtype} is not numeric; convert the data with .astype(float)")
+        raise DTypeError(f"dtype {dtype} is not numeric; {advice_for_dtype(dtype)}")
     return np.dtype(dtype.char)
 
 
@@ -42,7 +43,7 @@ def plain_array(value):
         if is_chunked(value):
             raise DTypeError(
                 "a Dask array cannot be captured or used as a constant; pass it as an argument of "
-                "the compiled function, or call .compute() on it"
+                "the compiled function, where it stays lazy"
             )
         if hasattr(kind, "get_internals"):
             raise DTypeError(
@@ -52,7 +53,7 @@ def plain_array(value):
         if kind is not np.memmap and is_foreign_array(value):
             raise DTypeError(
                 f"a {kind.__module__.partition('.')[0]} {kind.__name__} has a meaning that plain "
-                "arrays lack; pass its numbers, with np.asarray(x), x.to_numpy() or x.filled(...)"
+                f"arrays lack; {advice_for_array(value)}"
             )
         value = np.asarray(value)
     numeric_dtype(value.dtype)
