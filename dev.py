@@ -4,11 +4,14 @@ python dev.py demo [arguments]             fit a million points, beside plain Nu
 python dev.py test [pytest arguments]      run the tests
 python dev.py lint                         run the linters and check types, stubs and imports
 python dev.py sanitize [pytest arguments]  run the core's tests with AddressSanitizer and UBSan
+python dev.py wheel [pytest arguments]     install as a user does, from scratch, and run the tests
 """
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -37,13 +40,15 @@ SANITIZED_TESTS = [
     "tests/tracing/test_sparse_matrix.py",
     "tests/stress/test_threads_and_forks.py",
 ]
+C_TOOLS = ["cc", "ar", "as", "ld"]
 
 
 class Environment:
-    """A virtual environment that holds the build tools."""
+    """A virtual environment. With `is_alone`, its programs find no others on the PATH."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_alone: bool = False) -> None:
         self.folder = folder
+        self.other_paths = [] if is_alone else os.get_exec_path()
         self.bin = folder / ("Scripts" if os.name == "nt" else "bin")
 
     @property
@@ -52,7 +57,7 @@ class Environment:
 
     def run(self, program: str, *arguments: str, **variables: str) -> int:
         """Runs a program of the environment, and returns its exit status."""
-        variables["PATH"] = os.pathsep.join([str(self.bin), *os.get_exec_path()])
+        variables["PATH"] = os.pathsep.join([str(self.bin), *self.other_paths])
         command = [str(self.bin / program), *arguments]
         return subprocess.call(command, cwd=ROOT, env=os.environ | variables)
 
@@ -132,6 +137,24 @@ def sanitize(*arguments: str) -> int:
     )
 
 
+def test_wheel(*arguments: str) -> int:
+    """With this Python, the newest releases of all packages, and no other Python's tools.
+
+    Those could bring in an older Cython or NumPy, and so hide a fault of the build.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        environment = Environment(Path(folder), is_alone=True)
+        venv.create(folder, with_pip=True, symlinks=True)
+        for name in C_TOOLS:
+            (environment.bin / name).symlink_to(shutil.which(name) or sys.exit(f"{name} is needed"))
+        print("Building a wheel of nnvm, which takes minutes.", flush=True)
+        return (
+            environment.run("python", "-m", "pip", "install", "--quiet", ".[test]")
+            or environment.run("python", "-P", "-c", "import nnvm; nnvm.show_config()")
+            or environment.run("pytest", *arguments)
+        )
+
+
 def main(task: str = "", *arguments: str) -> int:
     if task == "demo":
         return set_up("examples").run("python", "examples/fit_a_million_points.py", *arguments)
@@ -141,6 +164,8 @@ def main(task: str = "", *arguments: str) -> int:
         return lint(set_up("lint"))
     if task == "sanitize":
         return sanitize(*arguments)
+    if task == "wheel":
+        return test_wheel(*arguments)
     print(__doc__, file=sys.stderr)
     return 2
 

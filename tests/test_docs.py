@@ -51,6 +51,8 @@ def namespace(tmp_path, monkeypatch, own_operators):
 def test_page_runs(page, namespace):
     if not PYTHON_BLOCK.search(page.read_text(encoding="utf-8")):
         pytest.skip("the page has no Python blocks")
+    if "import onnxruntime" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("onnxruntime")
     run_page(page, namespace)
 
 

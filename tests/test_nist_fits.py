@@ -95,3 +95,17 @@ def test_fit_reaches_the_certified_values(name, start, fit):
     parameters, sum_of_squares = fit(MODELS[name], problem.x, problem.y, problem.starts[start])
     assert_allclose(parameters, problem.certified_parameters, rtol=1e-6)
     assert_allclose(sum_of_squares, problem.certified_sum_of_squares, rtol=1e-9)
+
+
+def test_a_fit_on_tuned_generated_and_borrowed_loops():
+    """`exp` is tuned, the arithmetic is generated, and `tan` and `cumsum` are NumPy's loops."""
+    problem = read_problem("Misra1a")
+
+    def residuals(b):
+        rise = 1 - np.exp(-np.tan(np.arctan(b[1] * problem.x)))
+        totals = np.cumsum((b[0] * rise - problem.y)[problem.x > 0])
+        return np.diff(totals, prepend=0)
+
+    fast, jacobian = nnvm.jit(residuals), nnvm.jacobian(residuals)
+    fit = least_squares(fast, problem.starts[1], jacobian, method="lm", x_scale="jac", xtol=1e-15)
+    assert_allclose(fit.x, problem.certified_parameters, rtol=1e-6)

@@ -56,6 +56,8 @@ def read_members(data: bytes, budget: Budget) -> dict[str, bytes]:
         except damage as error:
             raise FormatError(f"truncated or corrupt ({error})") from None
         _check_member_count(data, len(set(archive.namelist())))
+        if len({member.header_offset for member in archive.infolist()}) < len(archive.infolist()):
+            raise FormatError("two members lie in the same place")
     members = {}
     for member in archive.infolist():
         with reading(f"member {member.filename!r}"):

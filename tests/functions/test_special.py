@@ -140,7 +140,7 @@ def test_graphs_load_in_a_process_that_has_not_imported_scipy():
         pickle.dump([nnvm.compile(graph)(x=x) for graph in graphs], sys.stdout.buffer)
     """
     given = pickle.dumps((graph.json(), pickle.dumps(graph), X))
-    output = subprocess.check_output([sys.executable, "-c", script], input=given)
+    output = subprocess.check_output([sys.executable, "-P", "-c", script], input=given)
     expected = special.polygamma(1, X) * special.j0(X) - special.digamma(X) * special.j1(X)
     assert_allclose(pickle.loads(output), [expected] * 2)
 

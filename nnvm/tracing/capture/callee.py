@@ -7,7 +7,7 @@ import sys
 from types import CodeType, FrameType
 
 _FOLDER = os.path.dirname(__file__)
-_STARTS_A_CALL = {"CALL", "CALL_KW", "CALL_FUNCTION_EX", "PRECALL", "KW_NAMES"}
+_CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
 
 
 def is_loaded_to_be_called() -> bool:
@@ -21,13 +21,12 @@ def is_loaded_to_be_called() -> bool:
 @functools.lru_cache(maxsize=1024)
 def _is_callee(code: CodeType, offset: int) -> bool:
     """Whether the next larger expression that starts where this one does is a call."""
-    positions = list(code.co_positions())
-    line, end_line, column, end_column = positions[offset // 2]
-    if column is None:
+    spans = list(code.co_positions())
+    own = spans[offset // 2]
+    if own[2] is None:
         return False
-    for unit in range(offset // 2 + 1, len(positions)):
-        other_line, other_end_line, other_column, other_end_column = positions[unit]
-        is_larger = (other_end_line, other_end_column) != (end_line, end_column)
-        if (other_line, other_column) == (line, column) and is_larger:
-            return opcode.opname[code.co_code[2 * unit]] in _STARTS_A_CALL
-    return False
+    later = range(offset // 2 + 1, len(spans))
+    around = [unit for unit in later if spans[unit][::2] == own[::2] and spans[unit] != own]
+    # The instructions that pack the arguments have the span of the call too, and come first.
+    enclosing = [unit for unit in around if spans[unit] == spans[around[0]]]
+    return any(opcode.opname[code.co_code[2 * unit]] in _CALLS for unit in enclosing)
