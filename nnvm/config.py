@@ -8,6 +8,7 @@ import numpy as np
 import threadpoolctl  # type: ignore[import-untyped]
 
 from nnvm._core import kernels
+from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.runtime import thread_pool
 from nnvm.cgroups import cpu_quota
 from nnvm.concurrency import after_fork
@@ -23,7 +24,10 @@ def set_num_threads(count: int) -> None:
 
 def get_num_threads() -> int:
     """How many threads a large loop may use."""
-    return thread_pool.get_thread_count()
+    count = thread_pool.get_thread_count()
+    if (trace := ACTIVE_TRACE.get()) is not None:
+        trace.depend_on_setting(thread_pool.get_thread_count, count, int)
+    return count
 
 
 def show_config() -> None:

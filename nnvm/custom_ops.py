@@ -3,16 +3,20 @@
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.dispatch import ACTIVE_TRACE, is_dynamic
 from nnvm._core.graph.node import Entry, Fusion, Handle, Node, as_entry
+from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
 from nnvm._core.runtime.callback import PythonCall
 from nnvm.errors import ArgumentError, GradientError, NNVMError, ShapeError
 from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.symbol import Symbol
+from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast, cast_operands, full_like
@@ -34,7 +38,7 @@ def register_op(
     derivative: Function | None = None,
     num_outputs: int = 1,
     inline: bool = False,
-    pure: bool = True,
+    pure: bool | None = None,
 ) -> Any:
     """Makes an operator of a Python function of arrays. Without `function`, it is a decorator.
 
@@ -49,7 +53,8 @@ def register_op(
         or None, written with NumPy's functions.
     inline: whether the function is traced and fused, instead of being called. It then needs
         neither rule.
-    pure: whether equal inputs give equal results, so that calls may be merged or folded.
+    pure: True if equal inputs always give equal results, so that calls may be merged or folded.
+        False if a call must not be repeated, as it is for `explain` and for Dask's halos.
     """
     if function is None:
         options: dict[str, Any] = {"num_outputs": num_outputs, "inline": inline, "pure": pure}
@@ -76,15 +81,16 @@ def register_op(
         infer=rules.infer if shape_rule or inline else None,
         fusion=Fusion.COMPOSITE if inline else Fusion.OPAQUE,
         reference=None if inline else rules.call,
-        decompose=traced if inline and not derivative else _make_strong,
+        decompose=(rules.rehearse if derivative else traced) if inline else _prepare_call,
         lower=traced,
         derivative=derivative and Joint(rules.pull_all),
         kernel=lambda node: PythonCall(functools.partial(function, **_thawed(node.attrs))),
         cost=1000,
-        pure=pure,
+        pure=inline if pure is None else pure,
         doc=inspect.getdoc(function) or "",
     )
     operator.set_attr("elementwise", shape_rule == "elementwise")
+    operator.set_attr("may_repeat", pure is None)
     custom = CustomOperator(operator, function)
     operator.set_attr("custom_operator", custom)
     return custom
@@ -98,18 +104,27 @@ class CustomOperator:
         self.operator, self._function = operator, function
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        if not any(isinstance(x, NumPyDispatch) for x in (*args, *keywords.values())):
+        trace = ACTIVE_TRACE.get()
+        given = (*args, *keywords.values())
+        if trace is None and not any(isinstance(x, NumPyDispatch) for x in given):
             return self._function(*args, **keywords)
         inputs, attrs = self._bind(args, keywords)
         wrapper = next((x for x in inputs if isinstance(x, NumPyDispatch)), None)
+        if wrapper is None and trace is not None and self._runs_in_the_plan(inputs):
+            wrapper = trace.as_array(inputs[0])
         if wrapper is None:
-            return self._function(*args, **keywords)
+            return _guarded(self._function)(*args, **keywords)
         if wrapper._is_eager:
             return wrapper._invoke(self.operator, inputs, attrs)
         node = self.operator(*inputs, **attrs)
         self.operator.check_inputs(len(inputs), node.attrs)
         results = tuple(map(wrapper._wrap, node.outputs))
         return results[0] if len(results) == 1 else results
+
+    def _runs_in_the_plan(self, inputs: Sequence[object]) -> bool:
+        """Even on constants, as the function may read what no guard can see."""
+        is_called = self.operator.fusion == Fusion.OPAQUE and self.operator.infer is not None
+        return is_called and bool(inputs) and all(map(is_dynamic, inputs))
 
     def _bind(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The inputs and the attributes of a call."""
@@ -130,7 +145,8 @@ def _parameters(function: Function) -> tuple[list[str], dict[str, Attribute]]:
     if isinstance(function, np.ufunc):
         return [f"x{position}" for position in range(function.nin)], {}
     try:
-        parameters = inspect.signature(function).parameters.values()
+        declaring = inspect.unwrap(function, stop=_names_its_parameters)
+        parameters = inspect.signature(declaring, follow_wrapped=False).parameters.values()
     except ValueError:  # a builtin need not tell
         return ["*inputs"], {}
     inputs, attrs = [], {}
@@ -144,6 +160,11 @@ def _parameters(function: Function) -> tuple[list[str], dict[str, Attribute]]:
         elif each.kind is not each.VAR_KEYWORD:
             inputs.append(each.name)
     return inputs, attrs
+
+
+def _names_its_parameters(wrapper: Function) -> bool:
+    """Then its defaults count, and not those of the function that it wraps."""
+    return isinstance(wrapper, FunctionType) and wrapper.__code__.co_argcount > 0
 
 
 def _freeze(value: Any) -> Any:
@@ -179,6 +200,18 @@ def _make_strong(node: Node) -> Node | None:
     return cast_operands(node, [x.dtype for x in node.inputs])
 
 
+def _prepare_call(node: Node) -> Node | None:
+    if (trace := ACTIVE_TRACE.get()) is not None:
+        trace.calls_python = True
+    return _make_strong(node)
+
+
+def _guarded(rule: Function) -> Function:
+    """A plan that is made from the rule holds only while what the rule reads stays the same."""
+    trace = ACTIVE_TRACE.get()
+    return rule if trace is None else functools.partial(trace.call_rule, rule)
+
+
 class _Rules:
     """The user's functions, in the forms that an operator holds."""
 
@@ -192,10 +225,20 @@ class _Rules:
         return self._function(*map(np.array, values), **_thawed(attrs))
 
     def trace(self, node: Node) -> list[Entry]:
-        outputs = self._outputs(self._function(*map(Symbol, node.inputs), **_thawed(node.attrs)))
+        results = _guarded(self._function)(*map(Symbol, node.inputs), **_thawed(node.attrs))
+        outputs = self._outputs(results)
         for output, known in zip(outputs, node.outputs, strict=True):
             merge_types(output.type, known.type)
         return outputs
+
+    def rehearse(self, node: Node) -> Node | None:
+        """The node stays whole until it is planned, which is too late to guard what it reads."""
+        replacement, trace = _make_strong(node), ACTIVE_TRACE.get()
+        if replacement is None and trace is not None and not trace.stager.is_planning:
+            decompose = Rewriter(Decomposer().rule)
+            for output in self.trace(node):
+                decompose(output)
+        return replacement
 
     def _outputs(self, results: Any) -> list[Entry]:
         results = [results] if self._count == 1 else list(results)
@@ -241,7 +284,7 @@ class _Rules:
             else:
                 seeds.append(g.settled())
         symbols = map(Symbol, (*seeds, *node.inputs, *node.outputs))
-        found = self._derivative(*symbols, **_thawed(node.attrs))
+        found = _guarded(self._derivative)(*symbols, **_thawed(node.attrs))
         found = found if isinstance(found, tuple | list) else [found]
         if len(found) != len(node.inputs):
             message = f"its derivative gives {len(found)} gradients for {len(node.inputs)} inputs"

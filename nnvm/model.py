@@ -94,7 +94,7 @@ class Model(Compiled):
 
         For ONNX, `inputs` gives a shape or an example array where the graph declares too little.
         """
-        write_model(path, self._graph, self._variables, inputs)
+        write_model(path, self._graph, self._variables.snapshot(), inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._graph, self._variables, self._gives_tuple)
@@ -134,6 +134,7 @@ class Model(Compiled):
         """Makes the plan hold only for the variables as they are now."""
         self._binding.epoch()
         self._refuse_read_only()
+        trace.hold_state(self._binding.state_locks(self._written, fed))
         for name in self._written:
             if name not in fed:
                 self._binding.expect_writes(name)

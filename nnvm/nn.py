@@ -22,7 +22,9 @@ _MOST_SETTINGS_KEPT = 256
 @functools.lru_cache(_MOST_SETTINGS_KEPT)
 def _compiled(op: Operator, attrs: Attrs) -> Model:
     inputs = [new_variable(name, None, None) for name in op.input_names(attrs)]
-    return compile(symbol_of(visible_outputs(Node(op, inputs, attrs))))
+    model = compile(symbol_of(visible_outputs(Node(op, inputs, attrs))))
+    model._keeps_default_order = False  # The next layer is quickest with the channels last.
+    return model
 
 
 def _layer(name: str) -> Callable[..., Any]:

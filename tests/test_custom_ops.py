@@ -1,5 +1,6 @@
 """Operators that are registered from Python."""
 
+import functools
 import inspect
 import pickle
 
@@ -172,3 +173,12 @@ def test_manual_explains_every_field_of_an_operator():
     page = (ROOT / "docs" / "adding-an-operator.md").read_text(encoding="utf-8")
     fields = list(inspect.signature(Operator.__init__).parameters)[1:]
     assert [name for name in fields if f"| `{name}` |" not in page] == []
+
+
+def test_a_wrapper_keeps_its_own_defaults():
+    @functools.wraps(np.cumsum)
+    def down_the_rows(a, axis=0):
+        return np.cumsum(a, axis)
+
+    totals = nnvm.register_op("totals", down_the_rows, shape_rule=same_type)
+    assert_array_equal(nnvm.jit(totals)(np.ones((2, 2))), [[1, 1], [2, 2]])

@@ -1,5 +1,5 @@
 extensions = {
-  'calls': ['dispatch', 'tape', 'trees'],
+  'calls': ['dispatch', 'state_lock', 'tape', 'trees'],
   'codegen': ['avx2', 'avx512', 'backend', 'generator', 'microcode', 'runs'],
   'eager': ['operators', 'recording', 'storage', 'sweep'],
   'graph': [

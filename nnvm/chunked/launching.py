@@ -34,7 +34,7 @@ class Launcher:
         body = Subgraph(self.variables, graph.outputs)
         self._token = token_of(body, [x.name for x in self.variables], repr(chunks))
         jobs = Jobs(split, self._chunks)
-        self._jobs = jobs.jobs
+        self._jobs, self.task_count = jobs.jobs, len(jobs.jobs)
         self._outputs = [(y.entry.dtype, y.chunks, jobs.places[y]) for y in split.outputs]
         arguments = (each for job in self._jobs.values() for each in job.arguments)
         self._data = list(dict.fromkeys(each for each in arguments if type(each) is Data))

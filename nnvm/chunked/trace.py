@@ -38,6 +38,7 @@ _TOO_LARGE = (
 
 class ChunkedTrace(Trace):
     substitutes_class = LazyCreation
+    runs_here = False
 
     def __init__(self, *args: Any) -> None:
         if DEBUG_NANS.get():
@@ -93,7 +94,10 @@ class ChunkedTrace(Trace):
         """Records the making of the Dask arrays, and returns the slot of the first."""
         graph, tape = Graph(outputs), self.tape
         by_name = {node.name: self.stager.slot_of(node) for node in graph.variables}
-        launcher = Launcher(graph, {node.name: sizes for node, sizes in self._chunked.items()})
+        with self.stager.planning():
+            launcher = Launcher(graph, {node.name: sizes for node, sizes in self._chunked.items()})
+        self.stager.footprint.add_graph(graph.index)
+        self.stager.footprint.add_steps(launcher.task_count)
         arrays = tape.call(launcher, *(by_name[node.name] for node in launcher.variables))
         for number in range(len(outputs)):
             tape.call(operator.itemgetter(number), arrays)

@@ -15,7 +15,8 @@ from nnvm._core.eager.recording import Leaf, Operation
 from nnvm._core.eager.storage import set_array_class, wrap
 from nnvm._core.graph.node import Entry, Op
 from nnvm._core.graph.values import TensorType, numeric_dtype, plain_array
-from nnvm.eager import gradients, lost_history, numpy_calls
+from nnvm.eager import gradients, numpy_calls
+from nnvm.eager.conversions import as_list_item, check_conversion, would_drop_gradient
 from nnvm.eager.invoking import invoke
 from nnvm.eager.operations import operation, traced_operation
 from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_write, old_contents
@@ -46,8 +47,8 @@ def _in_place(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 def _converted(kind: Callable[[Any], Any]) -> Callable[..., Any]:
     def convert(self: "NDArray") -> Any:
-        if kind in (float, complex) and is_recorded(self):
-            lost_history.refuse_hidden_number(sys._getframe(1))
+        if kind in (float, complex):  # A truth value or an int has no gradient to lose.
+            check_conversion(self)
         return kind(self._only_element())
 
     return convert
@@ -84,7 +85,7 @@ class NDArray(Operand, ArrayInterface):
 
     def detach(self) -> "NDArray":
         """An array on the same memory, with no history."""
-        detached: NDArray = self._alias(self._data)
+        detached: NDArray = self._alias(self._numbers)
         return detached
 
     # Operations.
@@ -100,7 +101,7 @@ class NDArray(Operand, ArrayInterface):
     @staticmethod
     def _call_compiled(compiled: Compiled, args: Args, kwargs: Kwargs) -> Any:
         if compiled._eager is None:
-            compiled._eager = operation(compiled._inline)
+            compiled._eager = operation(compiled._inline, compiled._keeps_default_order)
         return compiled._eager(*args, **kwargs)
 
     def _invoke(self, op: Op, inputs: Sequence[Any], attrs: Kwargs) -> Any:
@@ -108,8 +109,8 @@ class NDArray(Operand, ArrayInterface):
         return tuple(results) if isinstance(results, list) else results
 
     def to_entry(self) -> Entry:
-        self._data  # noqa: B018 - inside a compiled function, this tells the remedy
-        raise ArgumentError("an eager array cannot be part of a symbol; pass np.asarray(x)")
+        self._numbers  # noqa: B018 - inside a compiled function, this tells the remedy
+        raise ArgumentError("an eager array cannot be part of a symbol; pass x.asnumpy()")
 
     def __pow__(self, exponent: Any) -> Any:
         is_small = type(exponent) in (int, float) and abs(exponent) <= _LARGEST_CONSTANT_EXPONENT
@@ -120,24 +121,24 @@ class NDArray(Operand, ArrayInterface):
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         if is_recorded(self):
             return super().reshape(*shape, order=order)
-        found = numpy_calls.run_numpy(self._data.reshape, *shape, order=order)
-        return numpy_calls.as_eager(found, [self])
+        found = numpy_calls.run_numpy(self._numbers.reshape, *shape, order=order)
+        return numpy_calls.as_part(numpy_calls.as_eager(found, [self]), self)
 
     def copy(self, order: Any = "C") -> Any:
-        return np.copy(self) if is_recorded(self) else wrap(self._data.copy(order))
+        return np.copy(self, order) if is_recorded(self) else wrap(self._numbers.copy(order))
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
-        dtype = numeric_dtype(dtype)
-        return self if not copy and dtype == self.dtype else _CONVERT(self, dtype.char)
+    def _with_dtype(self, dtype: Any) -> Any:
+        return _CONVERT(self, numeric_dtype(dtype).char)
 
     def __getitem__(self, key: Any) -> Any:
         if (type(key) is slice or type(key) is int) and not is_recorded(self):
-            part = numpy_calls.run_numpy(operator.getitem, self._data, key)
-            return self._alias(part) if type(part) is np.ndarray else wrap(part)
+            part = numpy_calls.run_numpy(operator.getitem, self._numbers, key)
+            part = self._alias(part) if type(part) is np.ndarray else wrap(part)
+            return numpy_calls.as_part(part, self)
         if is_recorded((self, key)):
             return _GET(self, _frozen(key))
-        found = numpy_calls.run_numpy(operator.getitem, self._data, _plain_key(key))
-        return numpy_calls.as_eager(found, [self])
+        found = numpy_calls.run_numpy(operator.getitem, self._numbers, _plain_key(key))
+        return numpy_calls.as_part(numpy_calls.as_eager(found, [self]), self)
 
     # Writes.
 
@@ -155,7 +156,7 @@ class NDArray(Operand, ArrayInterface):
         elif not isinstance(plain, int | float | complex):
             plain = plain_array(plain)
         self._protect_saved()
-        numpy_calls.run_numpy(operator.setitem, self._data, _plain_key(key), plain)
+        numpy_calls.run_numpy(operator.setitem, self._numbers, _plain_key(key), plain)
         note_write(self)  # Only now is it certain that the index was accepted.
 
     def _update(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
@@ -190,20 +191,21 @@ class NDArray(Operand, ArrayInterface):
     # Values for Python and NumPy, which carry no history.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumPyArray[Any]:
-        if is_recorded(self):
-            lost_history.refuse_hidden_array(sys._getframe(1), copy)
+        if would_drop_gradient(self):
+            return as_list_item(self, sys._getframe(1))
         is_copied = copy or (dtype is not None and np.dtype(dtype) != self.dtype)
-        return np.array(self._data if is_copied else self._exported(), dtype, copy=copy)
+        return np.array(self._numbers if is_copied else self._exported(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
+        check_conversion(self)
         return self._exported().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
-        return self._data.__dlpack_device__()
+        return self._numbers.__dlpack_device__()
 
     def asnumpy(self) -> NumPyArray[Any]:
-        """A copy. `np.asarray` shares the memory instead."""
-        return self._data.copy()
+        """A copy, with no history. `np.asarray(x.detach())` shares the memory instead."""
+        return self._numbers.copy()
 
     def _concrete(self) -> NumPyArray[Any]:
         if is_recorded(self):
@@ -211,24 +213,24 @@ class NDArray(Operand, ArrayInterface):
         return self.asnumpy()
 
     def _only_element(self) -> Any:
-        if self._data.size != 1:
+        if self._numbers.size != 1:
             raise ShapeError(
                 f"an array of shape {self.shape} is not one number or truth value; use .any(), "
                 ".all() or an index"
             )
-        return self._data.item()
+        return self._numbers.item()
 
     __bool__, __int__ = _converted(bool), _converted(int)
     __float__, __complex__ = _converted(float), _converted(complex)
 
     def __index__(self) -> int:
-        return operator.index(self._data)
+        return operator.index(self._numbers)
 
     def item(self, *index: Any) -> Any:
-        return self._data.item(*index)
+        return self._numbers.item(*index)
 
     def tolist(self) -> Any:
-        return self._data.tolist()
+        return self._numbers.tolist()
 
     @property
     def _known_type(self) -> TensorType:
@@ -240,24 +242,25 @@ class NDArray(Operand, ArrayInterface):
 
     @property
     def nbytes(self) -> int:
-        return self._data.nbytes
+        return self._numbers.nbytes
 
     def __copy__(self, memo: Any = None) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     __deepcopy__ = __copy__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        check_conversion(self)
         return NDArray, (self.asnumpy(),)
 
     def __format__(self, specification: str) -> str:
-        return format(self._data, specification)
+        return format(self._numbers, specification)
 
     def __str__(self) -> str:
-        return str(self._data)
+        return str(self._numbers)
 
     def __repr__(self) -> str:
-        text = np.array2string(self._data, separator=", ", prefix="NDArray(")
+        text = np.array2string(self._numbers, separator=", ", prefix="NDArray(")
         return f"NDArray({text}, dtype={self.dtype})"
 
 

@@ -10,6 +10,7 @@ from nnvm._core.eager.storage import Storage
 from nnvm._core.eager.sweep import Sweep
 from nnvm._core.graph.node import as_entry
 from nnvm._core.graph.values import TensorType, format_shape, plain_array
+from nnvm.concurrency import fork_safe_lock
 from nnvm.eager.operations import operation
 from nnvm.eager.steps import as_results, flatten_cotangents, pair_cotangents
 from nnvm.eager.writing import note_write
@@ -21,6 +22,7 @@ from nnvm.tracing.compiled import Args, Kwargs
 from nnvm.tracing.trace import Trace
 
 _REQUESTS = ("write", "add", "null")
+_WRITING = fork_safe_lock()  # so that passes in several threads add up
 
 
 def mark_variables(
@@ -41,7 +43,7 @@ def _new_leaf(array: Storage, buffer: Any, request: str) -> Leaf:
     if request == "null":
         return Leaf(True)
     check_differentiable(TensorType(array.shape, array.dtype))
-    if not isinstance(buffer, Storage) or not buffer._data.flags.writeable:
+    if not isinstance(buffer, Storage) or not buffer._numbers.flags.writeable:
         raise ArgumentError("a gradient is kept in an NDArray that can be written to")
     if (buffer.shape, buffer.dtype.char) != (array.shape, array.dtype.char):
         error = ShapeError if buffer.shape != array.shape else DTypeError
@@ -67,15 +69,16 @@ def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False) -> 
         RECORDING.reset(token)
     if not retain_graph:
         sweep.release()
-    for leaf, total in zip(sweep.leaves, totals, strict=True):
-        memory = note_write(leaf.grad)
-        memory[...] = (leaf.grad.detach() + total)._data if leaf.adds else total
+    with _WRITING:
+        for leaf, total in zip(sweep.leaves, totals, strict=True):
+            memory = note_write(leaf.grad)
+            memory[...] = (leaf.grad.detach() + total)._numbers if leaf.adds else total
 
 
 def _total(leaf: Leaf, value: Any, mask: Any) -> Any:
     if value is None or mask is not None or value.dtype.kind == "c":
         value = _FINISH(value, mask, leaf.grad)
-    return value._data if isinstance(value, Storage) else value
+    return value._numbers if isinstance(value, Storage) else value
 
 
 def grad(
@@ -148,7 +151,7 @@ def _arrays(value: Any, role: str) -> list[Storage]:
 def _heads(value: Any) -> list[Storage]:
     heads = _arrays(value, "a head")
     for head in heads:
-        if not head._is_tracked:
+        if not head._is_tracked or head._lacks_history:
             raise GradientError(
                 "this array was not recorded; compute it inside `with autograd.record():`, from "
                 "arrays that have had attach_grad()"

@@ -1,7 +1,6 @@
 """Runs any registered operator on eager arrays."""
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from nnvm._core.eager.recording import Operation
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import Attrs, format_shape
+from nnvm.concurrency import after_fork, fork_safe_lock
 from nnvm.eager.modes import is_training
 from nnvm.eager.numpy_calls import as_operand
 from nnvm.eager.operations import operation
@@ -27,8 +27,8 @@ class _Seeds:
     def __init__(self) -> None:
         self._seed: int | None = None
         self._generator: Any = None
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._diverge)
+        self._starting = fork_safe_lock()  # Two threads would each start from the seed.
+        after_fork(self._diverge)
 
     def restart(self, seed: int | None) -> None:
         self._seed, self._generator = seed, None
@@ -38,8 +38,9 @@ class _Seeds:
             self._generator = None
 
     def draw(self) -> np.uint64:
-        if self._generator is None:
-            self._generator = np.random.PCG64(self._seed)
+        with self._starting:
+            if self._generator is None:
+                self._generator = np.random.PCG64(self._seed)
         return np.uint64(self._generator.random_raw())
 
 

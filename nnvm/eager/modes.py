@@ -4,6 +4,7 @@ import contextlib
 from contextvars import ContextVar, Token
 from typing import Self
 
+from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.eager.recording import RECORDING
 
 _TRAINING = ContextVar("nnvm.training", default=False)
@@ -12,7 +13,7 @@ _TRAINING = ContextVar("nnvm.training", default=False)
 class _Scope(contextlib.ContextDecorator):
     def __init__(self, recording: bool | None, training: bool) -> None:
         self._recording, self._training = recording, training
-        self._entered: list[tuple[Token[bool], Token[bool]]] = []
+        self._entered: list[tuple[Token[bool | None], Token[bool]]] = []
 
     def _recreate_cm(self) -> Self:
         """A decorated function may run in several threads at once."""
@@ -49,8 +50,12 @@ def predict_mode() -> _Scope:
 
 
 def is_recording() -> bool:
-    return RECORDING.get()
+    if (trace := ACTIVE_TRACE.get()) is not None:
+        trace.depend_on_context(RECORDING.get)
+    return bool(RECORDING.get())
 
 
 def is_training() -> bool:
+    if (trace := ACTIVE_TRACE.get()) is not None:
+        trace.depend_on_context(_TRAINING.get)
     return _TRAINING.get()

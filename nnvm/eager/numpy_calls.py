@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.calls.trees import fold_tree, leaves_of
-from nnvm._core.eager.recording import Operation
+from nnvm._core.eager.recording import RECORDING, Operation
 from nnvm._core.eager.storage import Storage, wrap
 from nnvm._core.graph.node import holds_handles
 from nnvm._core.graph.values import NUMERIC_KINDS, plain_array
@@ -45,7 +45,8 @@ def call_function(function: Function, args: Args, kwargs: Kwargs) -> Any:
     if _gives_views(function) and not is_recorded((args, kwargs)):
         operands = _arrays_in((args, kwargs))
         given, named = fold_tree((args, kwargs), data_of)
-        return fold_tree(run_numpy(function, *given, **named), lambda x: as_eager(x, operands))
+        found = run_numpy(function, *given, **named)
+        return fold_tree(found, lambda x: _as_view(as_eager(x, operands), operands))
     planned = _planned(function)
     if planned is None:
         return call_numpy(function, args, kwargs)
@@ -84,7 +85,7 @@ def _operation_for(function: Function, method: str | None = None) -> Operation:
         args, kwargs = fold_tree((args, kwargs), lambda leaf: copies.get(id(leaf), leaf))
         return call(*args, **kwargs), [copies[id(target)] for target in targets]
 
-    return operation(inline)
+    return operation(inline, keeps_default_order=True)
 
 
 def _targets(function: Function, args: Args, kwargs: Kwargs) -> list[Any]:
@@ -168,6 +169,22 @@ def as_eager(value: Any, operands: list[Any]) -> Any:
         if np.may_share_memory(value, data_of(operand)):
             return operand._alias(value) if isinstance(operand, Storage) else value
     return wrap(value)
+
+
+def as_part(part: Any, whole: Storage) -> Any:
+    """A slice, element or view. Unless `pause` asks for it, it must not pass for a constant."""
+    if RECORDING.get() is not False and isinstance(part, Storage):
+        part._take_from(whole)
+    return part
+
+
+def _as_view(result: Any, operands: list[Any]) -> Any:
+    """Of the operand whose memory it shares, or else of the first, as for a reshape that copies."""
+    eager = [x for x in operands if isinstance(x, Storage)]
+    if not (eager and isinstance(result, Storage)):
+        return result
+    shared = (x for x in eager if np.may_share_memory(result._numbers, x._numbers))
+    return as_part(result, next(shared, eager[0]))
 
 
 def _no_derivative(function: Function) -> GradientError:

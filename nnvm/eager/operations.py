@@ -9,10 +9,9 @@ from nnvm._core.calls.dispatch import Stage
 from nnvm._core.eager.recording import Operation, Role, pack
 from nnvm._core.eager.storage import wrap
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, as_entry
+from nnvm._core.graph.node import Entry
 from nnvm.eager.steps import Derivation, RecordedStep
 from nnvm.errors import TraceError
-from nnvm.ops.views import strong
 from nnvm.tracing.compiled import Args, Compiled, Kwargs
 from nnvm.tracing.plan_cache import PlanCache
 from nnvm.tracing.results import Results
@@ -26,9 +25,13 @@ Inline = Callable[[Trace, Args, Kwargs], Any]
 _MOST_PLANS = 2048
 
 
-def operation(inline: Inline) -> Operation:
-    """What runs `inline(trace, args, kwargs)` on eager arrays. Its arrays come back as such."""
-    return Operation(_Planner(inline, _EagerTrace), _Planner(inline, _RecordedTrace))
+def operation(inline: Inline, keeps_default_order: bool = False) -> Operation:
+    """What runs `inline(trace, args, kwargs)` on eager arrays. Its arrays come back as such.
+
+    With `keeps_default_order` they are in C order wherever NumPy's would be.
+    """
+    kinds = (_EagerTrace, _RecordedTrace)
+    return Operation(*(_Planner(inline, kind, keeps_default_order) for kind in kinds))
 
 
 def traced_operation(function: Callable[..., Any]) -> Operation:
@@ -37,9 +40,12 @@ def traced_operation(function: Callable[..., Any]) -> Operation:
 
 
 class _Planner(Compiled):
-    def __init__(self, inline: Inline, kind: type["_EagerTrace"]) -> None:
+    def __init__(
+        self, inline: Inline, kind: type["_EagerTrace"], keeps_default_order: bool
+    ) -> None:
         self._plans = PlanCache("an eager operation", quiet_limit=_MOST_PLANS)
         self._function, self._trace_class = inline, kind
+        self._keeps_default_order = keeps_default_order
 
     def _inline(self, trace: Any, args: Args, kwargs: Kwargs) -> Any:
         with trace.differentiating(trace.varying_arguments()):
@@ -57,8 +63,7 @@ class _EagerResults(Results):
     def _collect(self, leaf: Any) -> None:
         if not _becomes_array(leaf):
             return super()._collect(leaf)
-        self.ports.append(self._trace.settle(strong(as_entry(leaf))))
-        self.outputs.append(self.ports[-1])
+        self.ports.append(self._add_output(leaf))
 
     def _slot_of(self, leaf: Any, slots: Iterator[int]) -> int:
         if not _becomes_array(leaf):
@@ -81,14 +86,14 @@ class _EagerTrace(Trace):
 
     def finish(self, result: Any) -> Any:
         results = self._results(result)
-        return self.stager.finish(results.outputs, results.record)
+        return self.stager.finish(results.outputs, results.record, results.in_c_order)
 
     def _results(self, result: Any) -> _EagerResults:
         for memory in self.callers_memories:
             if memory.version and memory.slot is not None and memory.slot < self.leaf_count:
                 raise TraceError(
                     "a function that is called on eager arrays cannot write to its arguments; "
-                    "return the new value, or pass np.asarray(x)"
+                    "return the new value"
                 )
         return _EagerResults(self, result)
 
@@ -122,6 +127,8 @@ class _RecordedTrace(_EagerTrace):
         decided = {self.stager.slots.get(node) for node in IndexedGraph(self._decided).variables}
         is_fixed = any(role and slot in decided for slot, role in enumerate(self._roles))
         step = RecordedStep(derivation, self._roles, leaves, others, is_fixed, operation)
+        step.rule_guards = [guards.tape for guards in self.rule_guards.values()]
+        self.stager.footprint.add_graph(derivation.index)
         written = {memory.slot for memory in self.callers_memories if memory.version}
 
         def build_outcome(first_output: int) -> int:
@@ -134,4 +141,4 @@ class _RecordedTrace(_EagerTrace):
             slot = results.record(first_output)
             return tape.call(pack, tape.hold(step), slot, *results.port_slots, *wrapped, *read)
 
-        return self.stager.finish([*results.outputs, *hidden], build_outcome)
+        return self.stager.finish([*results.outputs, *hidden], build_outcome, results.in_c_order)

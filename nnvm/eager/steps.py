@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.tape import Tape
 from nnvm._core.eager.recording import Operation, Role, Step
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
@@ -16,6 +17,7 @@ from nnvm.ops.differentiation import cotangents
 from nnvm.ops.elementwise import cast
 from nnvm.ops.sources import new_variable
 from nnvm.tracing.compiled import Args, Kwargs
+from nnvm.tracing.rule_guards import check_unchanged
 from nnvm.tracing.trace import Trace
 
 
@@ -95,6 +97,7 @@ class RecordedStep(Step):
     """`leaves` gives the place of each variable that is an argument, and `others` are the rest.
 
     `is_fixed_by_values` says that the graph holds only for the arrays' present values.
+    `rule_guards` pass for as long as users' rules would find what they found when it was planned.
     """
 
     def __init__(
@@ -108,6 +111,7 @@ class RecordedStep(Step):
     ) -> None:
         self._derivation, self._leaves = derivation, leaves
         self.is_fixed_by_values = is_fixed_by_values
+        self.rule_guards: Sequence[Tape] = ()
         later = enumerate([*derivation.ports, *others], len(roles))
         places = {entry: place for place, entry in later} | dict(leaves.items())
         # A symbol made from the recording needs the constants too.
@@ -117,6 +121,8 @@ class RecordedStep(Step):
         super().__init__(saved_places, derivation.varying, plan(self._pull))
 
     def _pull(self, trace: Trace, args: Args, kwargs: Kwargs) -> tuple[Any, ...]:
+        for guards in self.rule_guards:
+            trace.tape.call(check_unchanged, trace.tape.hold(guards))
         wanted, count = args[0], len(self._saved)
         xs = {place: node for node, place in self._leaves.items() if wanted[place]}
         values = {x: trace.settle(value) for x, value in self._entries(args[1 : 1 + count]).items()}

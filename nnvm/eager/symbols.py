@@ -23,7 +23,7 @@ def get_symbol(x: Any, names: Mapping[str, Any] | None = None) -> Symbol:
     `var0` and so on if they have had `attach_grad`, and else `null0` and so on. Numbers and NumPy
     arrays become constants.
     """
-    if not isinstance(x, Storage) or not x._is_tracked:
+    if not isinstance(x, Storage) or not x._is_tracked or x._lacks_history:
         raise GradientError("a symbol is made from an NDArray that was recorded")
     builder = _Builder(names or {})
     for record in Sweep([x]).records:

@@ -19,7 +19,7 @@ def is_recorded(operands: Any) -> bool:
 
 
 def data_of(value: Any) -> Any:
-    return value._data if isinstance(value, Storage) else value
+    return value._numbers if isinstance(value, Storage) else value
 
 
 def _is_released(target: Storage) -> bool:
@@ -48,7 +48,7 @@ def check_target(target: Any, is_recorded: bool) -> None:
 def old_contents(target: Any) -> Any:
     """`target` as an operand of the operation that overwrites it."""
     is_released = isinstance(target, Storage) and _is_released(target)
-    return target._alias(target._data) if is_released else target
+    return target._alias(target._numbers) if is_released else target
 
 
 def note_write(target: Any) -> Any:
@@ -63,6 +63,6 @@ def note_write(target: Any) -> Any:
 def commit(targets: Sequence[Any], results: Sequence[Storage]) -> None:
     """Gives checked targets the values of results of their shapes, and any history."""
     for target, result in zip(targets, results, strict=True):
-        note_write(target)[...] = result._data
+        note_write(target)[...] = result._numbers
         if result._is_tracked:
             target._set_origin(result._origin, result._port)

@@ -8,21 +8,18 @@ import numpy as np
 from nnvm.errors import InvalidValueError
 from nnvm.functions.shape_rules import unchanged
 from nnvm.functions.steps import filled
+from nnvm.ir.array_interface import checked_order
 from nnvm.ir.dispatch import Array, Fixed, composes
 
 
 @composes(np.asarray, np.asanyarray)
 def asarray(a: Array, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
-    if order not in (None, "K", "A", "C", "F"):
-        raise InvalidValueError(f"the order is 'C', 'F', 'A' or 'K', not {order!r}")
+    order = checked_order(order or "K")
     if dtype is not None and a.dtype != np.dtype(dtype):
-        a = a._as_array(a.astype(dtype))
-    elif copy:
-        a = a.copy("K")
-    if order == "F":
-        return asarray(a.T, order="C").T
-    # Like this conversion, `ravel` copies exactly when the array is not in C order.
-    return a.ravel().reshape(a.shape) if order == "C" else a
+        return a._as_array(a.astype(dtype, order))
+    if copy:
+        return a.copy(order)
+    return a._in_order(order) if order in "CF" else a
 
 
 @composes(np.ascontiguousarray)
@@ -57,16 +54,13 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True) -> Any:
 def array(
     object: Array, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
-    result = asarray(object, dtype)
-    if copy or order in ("C", "F"):
-        result = result.copy(order)
+    result = asarray(object, dtype, order, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 @composes(np.full)
 def full(shape: Any, fill_value: Array, dtype: Any = None, order: Any = "C") -> Any:
-    block = np.broadcast_to(asarray(fill_value, dtype), shape).copy()
-    return asarray(block, order="F") if order == "F" else block
+    return np.broadcast_to(asarray(fill_value, dtype), shape).copy(order)
 
 
 @composes(np.full_like)
@@ -79,7 +73,9 @@ def full_like(
     shape: Fixed = None,
 ) -> Any:
     dtype = a.dtype if dtype is None else dtype
-    return asarray(filled(a, a.shape if shape is None else shape, fill_value, dtype), order=order)
+    block = filled(a, a.shape if shape is None else shape, fill_value, dtype)
+    order = checked_order(order or "K")
+    return block.copy(order) if order in "CF" else block
 
 
 def _holding(value: int) -> Callable[..., Any]:

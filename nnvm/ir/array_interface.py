@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from nnvm._core.graph.composition import forward_operator, reflected_operator, unary_operator
 from nnvm._core.graph.node import Entry, Handle, Op, as_entry
 from nnvm._core.graph.values import TensorType
-from nnvm.errors import ArgumentError, UnsupportedAttributeError
+from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, UnsupportedAttributeError
 from nnvm.ir.dispatch import REMEDY, NumPyDispatch
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import astype, copy
 from nnvm.ops.fancy_indexing import subscript
 from nnvm.ops.registry import OPERATORS
+
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
 def _forward(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -190,7 +192,34 @@ class ArrayInterface(NumPyDispatch):
 
     conjugate = conj
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
-        if not copy and self._known_type.dtype == np.dtype(dtype):
-            return self
+    def astype(
+        self,
+        dtype: Any,
+        order: str | None = "K",
+        casting: Casting = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Any:
+        own = self._known_type.dtype
+        if casting != "unsafe" and own is not None and not np.can_cast(own, dtype, casting):
+            raise DTypeError(f"{own} cannot be cast to {np.dtype(dtype)} by the rule '{casting}'")
+        order = checked_order(order or "K")
+        if not copy and own == np.dtype(dtype):
+            return self._in_order(order) if order in "CF" else self
+        converted = self._with_dtype(dtype)
+        return converted.copy(order) if order in "CF" else converted
+
+    def _with_dtype(self, dtype: Any) -> Any:
         return self._wrap(astype(self, dtype=dtype))
+
+    def _in_order(self, order: str) -> Any:
+        """The array itself if it is contiguous in the order "C" or "F", and else such a copy."""
+        if order == "F":
+            return self.T._in_order("C").T
+        return self.ravel().reshape(self.shape)  # `ravel` copies in just those cases
+
+
+def checked_order(order: object) -> str:
+    if not isinstance(order, str) or order.upper() not in ("C", "F", "A", "K"):
+        raise InvalidValueError(f"the order is 'C', 'F', 'A' or 'K', not {order!r}")
+    return order.upper()

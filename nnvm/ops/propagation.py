@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rules import evaluate
 from nnvm._core.graph.values import MAX_RANK, TensorType
@@ -81,7 +82,9 @@ class ValueFinder:
     def _can_evaluate(self, node: Node) -> bool:
         if not (self._environment.settings.evaluate_constants and node.op.reference):
             return False
-        return node.op.pure and self._environment.type_of(node).size <= LARGEST_EVALUATED
+        # A plan would keep the value, though the operator may give another on a later call.
+        is_fixed = node.op.pure or (node.op.get_attr("may_repeat") and ACTIVE_TRACE.get() is None)
+        return bool(is_fixed) and self._environment.type_of(node).size <= LARGEST_EVALUATED
 
     def _next_operand(self, node: Node, found: dict[Node, list[Any]]) -> Node | None:
         """An operand whose value is still to be found, unless it could make no difference."""

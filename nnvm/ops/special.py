@@ -86,13 +86,16 @@ def _register(ufunc: np.ufunc) -> Operator:
     name = ufunc.__name__
     if ufunc.signature is not None or _find_ufunc(name) is not ufunc:
         return adopt_ufunc(ufunc)
-    return ufunc_operator(
+    op = ufunc_operator(
         ufunc,
         *PARTIALS.get(name, ()),
         name=_PREFIX + name,
         decompose=_prefer(erf, ufunc) if name == "erf" else None,
         lower=(lambda node: 1 / (1 + exp(-node.inputs[0]))) if name == "expit" else None,
     )
+    if op.lower is None:  # or else SciPy's loop never runs
+        op.set_attr("follows_settings", True)
+    return op
 
 
 def _prefer(tuned: Operator, ufunc: np.ufunc) -> NodeRule:

@@ -36,7 +36,8 @@ def fuse_loops(graph: Graph) -> Graph:
         graph = graph.apply("DeclareInputs")
     graph = graph.apply(_REWRITES)
     schedule = fuse(graph.index, declared_types(graph.index))
-    place_entries(schedule, graph.attrs.get("input_layouts", {}), "is_body" in graph.attrs)
+    layouts = graph.attrs.get("input_layouts", {})
+    place_entries(schedule, layouts, graph.attrs.get("outputs_in_c_order", ()))
     graph.attrs["schedule"] = schedule
     return graph
 
@@ -62,7 +63,9 @@ def lower_to_program(graph: Graph) -> Graph:
 def plan_body(body: Subgraph, layouts: Sequence[ArrayLayout]) -> BodyPlan:
     """The program of a loop's or branch's body. Its outputs are in C order."""
     by_input = MappingProxyType(dict(zip(body.inputs, layouts, strict=True)))
-    planned = Graph(body.outputs, {"input_layouts": by_input, "is_body": True}).apply(PLANNING)
+    ordered = range(len(body.outputs))
+    attrs = {"input_layouts": by_input, "outputs_in_c_order": ordered, "is_body": True}
+    planned = Graph(body.outputs, attrs).apply(PLANNING)
     positions = {node: position for position, node in enumerate(body.inputs)}
     taken = [positions[node] for node in planned.attrs["program_inputs"]]
     updates = loops.updates_in_place(planned)

@@ -21,7 +21,7 @@ from nnvm.ops.differentiation import (
 )
 from nnvm.ops.environment import GraphEnvironment
 from nnvm.ops.sources import variable
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ops.subgraph import Subgraph, subgraphs_in
 
 
 @register("Gradient", change_graph=True, graph_attrs=["grad_ys", "grad_xs"])
@@ -63,7 +63,8 @@ def differentiate(
         check_differentiable(x.type)
     found = None
     # Only the deferred form remembers its xs, which `_check_intermediates` needs at second order.
-    if not intermediates and all(node.type.is_static for node in index.variables):
+    is_ready = not intermediates and all(node.type.is_static for node in index.variables)
+    if is_ready and not _has_users_rules(index):
         rewriter = Rewriter(Decomposer().rule, keep_order=False)
         found = decompose_and_differentiate(rewriter, index, len(ys), seeds)
     if found is None:
@@ -76,6 +77,13 @@ def differentiate(
     # A model of the gradients then accepts every input of the ys, also those that dropped out.
     inputs = as_entry(np.False_).node.replace(name="inputs", control_deps=index.variables)
     return [run_after(entry, (inputs,)) for entry in found]
+
+
+def _has_users_rules(index: IndexedGraph) -> bool:
+    """Those wait for a call, which guards the state that they read."""
+    if any(op.get_attr("custom_operator") for op in index.operators):
+        return True
+    return any(_has_users_rules(body.index) for body in subgraphs_in(index))
 
 
 def _check_intermediates(index: IndexedGraph, ys: Sequence[Entry], xs: Sequence[Entry]) -> None:

@@ -2,30 +2,41 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
 from nnvm._core.calls.dispatch import DEBUG_NANS, Dispatcher, describe_arguments, is_dynamic
-from nnvm._core.calls.trees import fold_tree, leaves_of
+from nnvm._core.calls.state_lock import StateLock, merge
+from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.values import is_chunked
+from nnvm._core.runtime.allocator import release_memory
 from nnvm.errors import ArgumentError
 from nnvm.ir.graph import Graph
+from nnvm.tracing.capture import Capture
 from nnvm.tracing.explain import Explanation, explain_plan
 from nnvm.tracing.methods import MethodFunction
 from nnvm.tracing.pickling import reduce_compiled
 from nnvm.tracing.plan_cache import PlanCache
 from nnvm.tracing.standalone import StandaloneTrace
-from nnvm.tracing.trace import Trace
+from nnvm.tracing.trace import SeparateLocks, Trace
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+
+class _DryTrace(Trace):
+    """It changes no state, so it waits for none."""
+
+    def hold_state(self, locks: Sequence[StateLock]) -> None:
+        pass
 
 
 class Compiled(Dispatcher):
     """The base of compiled functions and models. A subclass says what to trace, in `_inline`."""
 
     _trace_class = Trace
+    _keeps_default_order = True
     _chunked_trace_class: "staticmethod[[], type[Trace]]"  # for Dask arrays; `nnvm.lazy` sets it
 
     def __init__(self, name: str) -> None:
@@ -37,19 +48,27 @@ class Compiled(Dispatcher):
         raise NotImplementedError
 
     def _trace(self, key: Hashable, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
-        is_debugging = DEBUG_NANS.get()
         kind = self._trace_class
         if kind is Trace and any(map(is_chunked, leaves)):
             kind = Compiled._chunked_trace_class()
-        trace = kind(leaves, {} if is_debugging else self._roots, key)
-        try:
-            result = trace.run(self._inline, (args, kwargs))
-        finally:
-            leaves.clear()  # the trace is a cycle, which must not keep arrays until it is collected
-        if is_debugging:
+        while True:
+            try:
+                with kind(leaves.copy(), {} if DEBUG_NANS.get() else self._roots, key) as trace:
+                    return self._run_and_keep(trace, args, kwargs)
+            except SeparateLocks as separate:
+                merge(separate.locks)
+
+    def _run_and_keep(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
+        trace.keeps_default_order = self._keeps_default_order
+        result = trace.run(self._inline, (args, kwargs))
+        if DEBUG_NANS.get():
             return result
-        static = [leaf for leaf in leaves_of((args, kwargs)) if not is_dynamic(leaf)]
-        self._plans.add(trace.stager.path, static)
+        tapes = [trace.tape, *(guards.recording for guards in trace.rule_guards.values())]
+        for tape in tapes:
+            for value in tape.held:
+                trace.stager.footprint.add_data(value)
+        referents = [each for tape in tapes for each in tape.referents]
+        self._plans.add(trace.stager.path, trace.stager.footprint, referents)
         return result
 
     @property
@@ -57,13 +76,19 @@ class Compiled(Dispatcher):
         """How many plans have been made so far."""
         return self._plans.count
 
+    def cache_clear(self) -> None:
+        """Drops all plans, and gives the memory that waits for new results back to the system."""
+        self._plans.clear(self._roots)
+        self._eager = None
+        release_memory()
+
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Prints the fused groups for these arguments, with their times and memory."""
         key, leaves = describe_arguments(args, kwargs)
-        trace = Trace(leaves, {}, key)
-        trace.stager.graphs, trace.writes_back = [], False
-        trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
-        explanation = explain_plan(trace.stager.path, trace.stager.graphs)
+        with _DryTrace(leaves, {}, key) as trace:
+            trace.stager.graphs, trace.writes_back = [], False
+            trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
+            explanation = explain_plan(trace.stager.path, trace.stager.graphs)
         print(explanation)
         return explanation
 
@@ -99,13 +124,27 @@ class CompiledFunction(Compiled):
         super().__init__(getattr(function, "__qualname__", "a function"))
 
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
-        return trace.capture.view(self.__wrapped__)(*args, **kwargs)
+        return self._function(trace)(*args, **kwargs)
+
+    def _function(self, trace: Trace) -> Any:
+        """The stand-in for the function that it wraps."""
+        return trace.capture.part(trace.capture.unwrap(self), "__wrapped__")
+
+    def _stand_in(self, capture: Capture) -> "CompiledFunction":
+        """Traced code may read the attributes that the user has given it."""
+        capture.tape.expect(capture.tape.call(len, capture.tape.read(vars, self)))
+        names = [name for name in vars(self) if not name.startswith("_")]
+        twin = capture.remember(self, type(self).__new__(type(self)))
+        vars(twin).update(vars(self))
+        vars(twin).update({name: capture.read(getattr, self, name) for name in names})
+        capture.watch(f"the function {self._method_name}", vars(twin).copy)
+        return twin
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph that the function builds for these arguments, before any optimisation."""
         key, leaves = describe_arguments(args, kwargs)
-        trace = StandaloneTrace(leaves, {}, key)
-        graph: Graph = trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
+        with StandaloneTrace(leaves, {}, key) as trace:
+            graph: Graph = trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
         return graph
 
     def _argument_names(self) -> list[str]:

@@ -8,10 +8,12 @@ import numpy as np
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import TraceError
+from nnvm.ops import special_errors
 from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import astype, convert_number
 from nnvm.ops.functions import FunctionLibrary
+from nnvm.ops.registry import Replacement
 from nnvm.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -39,7 +41,19 @@ class TracingDecomposer(Decomposer):
             return fitted
         if node.op.infer is None:
             raise node.blame(TraceError("it cannot run without a shape rule; see register_op"))
-        return super().decompose(node)
+        replacement = super().decompose(node)
+        if replacement is None and node.op.get_attr("follows_settings") and self._trace.runs_here:
+            return self._follow_error_actions(node)
+        return replacement
+
+    def _follow_error_actions(self, node: Node) -> Replacement:
+        read = special_errors.actions_reader()
+        actions = read()
+        callers = self._trace.callers_error_actions or dict.fromkeys(actions, "ignore")
+        self._trace.depend_on_setting(read, callers, special_errors.actions_key)
+        if special_errors.are_default(actions) and special_errors.are_default(callers):
+            return None
+        return special_errors.reporting(node.op, actions)(*node.inputs).outputs
 
     def value_of(self, entry: Entry, reader: Node) -> Any:
         """A second selection by one mask asks the same again, and needs no second stage."""

@@ -42,7 +42,8 @@ def explain_plan(path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]]
 def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:
     """The best of a few runs. An operator with effects is not run again for this."""
     program, steps = graph.attrs["program"], graph.attrs["schedule"].steps
-    if not all(node.op.pure for node in graph.index.nodes if node.inputs):
+    computed = {node.op for node in graph.index.nodes if node.inputs}
+    if not all(op.pure or op.get_attr("may_repeat") for op in computed):
         return [np.nan] * len(steps)
     deadline, runs = time.perf_counter() + _MEASURING_SECONDS, [program.time_tasks(arguments)]
     while len(runs) < _MOST_RUNS and time.perf_counter() < deadline:

@@ -15,6 +15,7 @@ from nnvm.ops.pieces import assemble
 from nnvm.ops.views import Window, check_window, reshape, view
 
 Shape = tuple[int, ...]
+Order = tuple[int, ...]  # the axes of an array as they lie in memory, from the outermost
 
 
 class Strided(NamedTuple):
@@ -79,6 +80,13 @@ def strides_along(path: Path, shape: Shape, strides: Shape) -> Shape | None:
             placement = placement.reshaped(shape, step.shape)
         shape = step.shape
     return None if placement is None else placement.strides
+
+
+def order_of(shape: Shape, strides: Shape) -> Order:
+    """Axes of size 1 keep their places."""
+    moving = [axis for axis, size in enumerate(shape) if size > 1]
+    ordered = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return tuple(next(ordered) if size > 1 else axis for axis, size in enumerate(shape))
 
 
 def path_between(root: NDArray[Any], seen: NDArray[Any]) -> Path:

@@ -8,19 +8,23 @@ from nnvm._core.runtime.program import ArrayLayout
 
 
 class Recording:
-    """Slots from zero up index `values`, which each call fills anew. Those below hold constants."""
+    """Slots from zero up index `values`, which each call fills anew. Those below hold constants.
+
+    Once one of the `referents` has died, no call can pass the tape.
+    """
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
-        self._held: list[Any] = []
-        self._tape = Tape()
+        self.referents: list[object] = []
+        self.held: list[Any] = []
+        self.open_tape = Tape()
 
     def hold(self, value: Any) -> int:
-        self._held.append(value)
-        return -len(self._held)
+        self.held.append(value)
+        return -len(self.held)
 
     def value(self, slot: int) -> Any:
-        return self.values[slot] if slot >= 0 else self._held[-1 - slot]
+        return self.values[slot] if slot >= 0 else self.held[-1 - slot]
 
     def call(self, function: Callable[..., Any], *slots: int) -> int:
         arguments = tuple(map(self.value, slots))
@@ -30,14 +34,33 @@ class Recording:
             # The traced function may catch this, and what it does then holds only while it raises.
             self.expect(self.call(_error_of, self.hold(function), *slots))
             raise
-        self._tape.call(function, slots, arguments)
+        self.open_tape.call(function, slots, arguments)
+        return len(self.values) - 1
+
+    def assume(self, read: Callable[[], object], value: object) -> int:
+        """As `call`, for a function whose result at the start of this call is known."""
+        self.values.append(value)
+        self.open_tape.call(read, (), ())
         return len(self.values) - 1
 
     def expect(self, slot: int) -> None:
-        self._tape.expect_value(slot, self.value(slot))
+        """Guards the slot's object, or its value if it is plain."""
+        value = self.value(slot)
+        if slot >= 0 and type(value).__weakrefoffset__:
+            self.referents.append(value)
+            self.open_tape.expect_referent(slot, value)
+        else:
+            self.open_tape.expect_value(slot, value)
+
+    def expect_address(self, slot: int) -> None:
+        """For an object of which all that is used will be read through this slot."""
+        if type(self.value(slot)).__weakrefoffset__:
+            self.expect(slot)
+        elif slot >= 0:
+            self.open_tape.expect_address(slot, self.value(slot))
 
     def expect_layout(self, slot: int) -> None:
-        self._tape.expect_layout(slot, ArrayLayout.of(self.values[slot]))
+        self.open_tape.expect_layout(slot, ArrayLayout.of(self.values[slot]))
 
     def in_values(self, slot: int) -> int:
         """A slot that a program or a result can read."""
@@ -45,8 +68,14 @@ class Recording:
 
     def cut(self) -> Tape:
         """All that was recorded since the last cut."""
-        tape, self._tape = self._tape, Tape()
+        tape, self.open_tape = self.open_tape, Tape()
         return tape
+
+    def close(self) -> None:
+        """Lets go of the call's objects, which would otherwise wait for the cycle collector."""
+        for objects in (self.values, self.held, self.referents):
+            objects.clear()
+        self.cut()
 
 
 def _error_of(function: Callable[..., Any], *arguments: Any) -> type | None:

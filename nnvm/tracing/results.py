@@ -10,8 +10,10 @@ import numpy as np
 from nnvm._core.calls.trees import fold_tree, join
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm.errors import TraceError
-from nnvm.ops.views import strong
+from nnvm.ops.views import strong, transpose
 from nnvm.tracing.number import PYTHON_NUMBERS, TracedNumber
+from nnvm.tracing.paths import Order, order_of
+from nnvm.tracing.rule_guards import check_unchanged
 from nnvm.tracing.scalar import ScalarTracer
 from nnvm.tracing.traced import Traced
 from nnvm.tracing.tracer import Tracer
@@ -45,11 +47,17 @@ class Deferred:
 
 
 class Results:
-    """`outputs` are the entries to compute. `record` then puts the rest on the tape."""
+    """`outputs` are the entries to compute. `record` then puts the rest on the tape.
+
+    A result whose order in memory is known is computed as the transpose that is in C order.
+    `in_c_order` has the positions of those outputs.
+    """
 
     def __init__(self, trace: "Trace", result: Any) -> None:
         self._trace, self._result = trace, result
         self.outputs: list[Entry] = []
+        self.in_c_order: list[int] = []
+        self._orders: dict[int, Order] = {}
         self._written = [memory for memory in trace.callers_memories if memory.version]
         self._changes = [
             (memory, *change) for memory in self._written for change in changes_of(memory)
@@ -63,7 +71,33 @@ class Results:
             for array in leaf.arrays:
                 self._collect(array)
         elif is_array(leaf) and self._callers_slot(leaf) is None:
-            self.outputs.append(self._trace.settle(strong(as_entry(leaf))))
+            self._add_output(leaf)
+
+    def _add_output(self, leaf: Any) -> Entry:
+        """Returns the entry of the leaf itself."""
+        entry = output = self._trace.settle(strong(as_entry(leaf)))
+        if len(entry.shape) > 1 and self._trace.runs_here and (order := self._order_of(leaf)):
+            self.in_c_order.append(len(self.outputs))
+            if order != tuple(sorted(order)):
+                self._orders[len(self.outputs)] = order
+                output = self._trace.settle(transpose(entry, axes=order))
+        self.outputs.append(output)
+        return entry
+
+    def _order_of(self, leaf: Any) -> Order | None:
+        if type(leaf) is np.ndarray:
+            return order_of(leaf.shape, leaf.strides)
+        order: Order | None = leaf._order(self._trace.keeps_default_order)
+        return order
+
+    def _in_their_orders(self, first_output: int) -> Iterator[int]:
+        """The slot of each output, turned back if it was transposed."""
+        tape = self._trace.tape
+        slots = list(range(first_output, first_output + len(self.outputs)))
+        for position, order in self._orders.items():
+            axes = tape.hold(tuple(map(order.index, range(len(order)))))
+            slots[position] = tape.call(np.ndarray.transpose, slots[position], axes)
+        return iter(slots)
 
     def _callers_slot(self, leaf: Any) -> int | None:
         """An argument that was written to is returned as itself, as in NumPy."""
@@ -73,7 +107,9 @@ class Results:
     def record(self, first_output: int) -> int:
         """Returns the slot of the result."""
         tape = self._trace.tape
-        slots = iter(range(first_output, first_output + len(self.outputs)))
+        slots = self._in_their_orders(first_output)
+        for guards in self._trace.rule_guards.values() if self._trace.calls_python else ():
+            tape.call(check_unchanged, tape.hold(guards.tape))
         arrays = self._trace.array_slots
         for memory in self._written:
             assert memory.slot is not None
@@ -111,7 +147,7 @@ class Results:
                 f"a compiled function cannot return a {type(leaf).__name__}; return arrays and "
                 "numbers, in tuples, lists, dicts or dataclasses"
             )
-        return tape.hold(real)
+        return trace.capture.tape.hold(real)
 
     def _pack(self, recipe: Any, *slots: int) -> int:
         kind, names = recipe

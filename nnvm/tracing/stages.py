@@ -4,7 +4,8 @@ The traced graph stays whole, so gradients reach across stages. A stage only rem
 that the function still holds, which later stages then read instead of computing them again.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from nnvm.errors import TraceError
 from nnvm.ir.graph import Graph
 from nnvm.ops.sources import new_variable
 from nnvm.passes.execution import PLANNING
+from nnvm.tracing.footprint import Footprint
 from nnvm.tracing.nans import blame_nan, has_nan
 from nnvm.tracing.recording import Recording
 
@@ -42,10 +44,15 @@ class Link(NamedTuple):
 
 
 class Stager:
-    """`path` lists the stages so far. A list in `graphs` gets their graphs and arguments."""
+    """`path` lists the stages so far. A list in `graphs` gets their graphs and arguments.
+
+    `footprint` is what the stages that it has planned keep in memory.
+    """
 
     def __init__(self, tape: Recording, roots: dict[Hashable, Stage], key: Hashable) -> None:
         self.path: list[Link] = []
+        self.footprint = Footprint()
+        self.is_planning = False  # Then it is too late to add to the stage's tape.
         self.graphs: list[tuple[Graph, list[Any]]] | None = None
         self._layouts: dict[Node, ArrayLayout] = {}
         self.slots: dict[Node, int] = {}
@@ -91,10 +98,15 @@ class Stager:
                 self._remembered[owners[serial]] = self.feed(slot, f"kept{slot}")
         return self._follow(stage)
 
-    def finish(self, outputs: Sequence[Entry], build_result: Callable[[int], int]) -> Any:
+    def finish(
+        self,
+        outputs: Sequence[Entry],
+        build_result: Callable[[int], int],
+        in_c_order: Sequence[int] = (),
+    ) -> Any:
         """Plans and runs the last stage. `build_result` gets the slot of the first output."""
         tape, values = self._tape.cut(), self._tape.values
-        program, inputs = self._plan(outputs)
+        program, inputs = self._plan(outputs, in_c_order)
         first_output = len(values)
         if program is not None:
             values += program.run([values[slot] for slot in inputs])
@@ -126,15 +138,19 @@ class Stager:
         slot = len(self._tape.values)
         return Stage(tape, program, inputs, slot, notes, outcome=outcome, released=tuple(released))
 
-    def _plan(self, outputs: Iterable[Entry]) -> tuple[Any, tuple[int, ...]]:
+    def _plan(
+        self, outputs: Iterable[Entry], in_c_order: Sequence[int] = ()
+    ) -> tuple[Any, tuple[int, ...]]:
         if self._remembered:
             outputs = map(Rewriter(None, self._remembered), outputs)
         graph = Graph(outputs)
         if not graph.outputs:
             return None, ()
         graph.attrs["input_layouts"] = MappingProxyType(self._layouts)
-        with collection_paused():
+        graph.attrs["outputs_in_c_order"] = tuple(in_c_order)
+        with collection_paused(), self.planning():
             graph = graph.apply(PLANNING)
+            self.footprint.add_graph(graph.index)
             program, inputs = graph.attrs["program"], graph.attrs["program_inputs"]
             kept = None if self.graphs is None else graph
             del graph
@@ -142,6 +158,14 @@ class Stager:
         if self.graphs is not None and kept is not None:
             self.graphs.append((kept, [self._tape.values[slot] for slot in slots]))
         return program, slots
+
+    @contextlib.contextmanager
+    def planning(self) -> Iterator[None]:
+        self.is_planning = True
+        try:
+            yield
+        finally:
+            self.is_planning = False
 
     def slot_of(self, node: Node) -> int:
         if node not in self.slots:
@@ -167,6 +191,7 @@ class Stager:
         """Goes on to the branch that the stage's value selects, and returns that value."""
         value = self._tape.values[stage.slot]
         key = stage.outcome(value)
+        self.footprint.add_data(key)
         self.path.append(Link(self._branches, self._key, stage))
         self._branches, self._key = stage.branches, key
         self._first_slot = len(self._tape.values)

@@ -21,6 +21,8 @@ from nnvm.tracing.tracer import Tracer
 class StandaloneTrace(Trace):
     """Python numbers become variables, and captured arrays constants."""
 
+    runs_here = False
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._decisions: list[tuple[Entry, str]] = []

@@ -25,7 +25,7 @@ from nnvm.ir.dispatch import (
 )
 from nnvm.ops.elementwise import cast
 from nnvm.ops.registry import NUMPY_FUNCTIONS
-from nnvm.tracing.capture.origin import is_library, package_of
+from nnvm.tracing.capture.origin import is_library, is_user_wrapper, package_of
 from nnvm.tracing.known import call_concretely
 from nnvm.tracing.library_objects import composed_method, construct
 from nnvm.tracing.math_functions import call_math, convert_to_python
@@ -115,7 +115,7 @@ def _is_library_function(value: Any) -> bool:
     is_method = not isinstance(getattr(value, "__self__", None), ModuleType | None)
     if not is_function or is_method or not is_library(getattr(value, "__module__", None)):
         return False
-    return package_of(value.__module__) in ("numpy", "scipy")
+    return package_of(value.__module__) in ("numpy", "scipy") and not is_user_wrapper(value)
 
 
 def _without_flat_views(args: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,14 +1,16 @@
 """One run of a function on stand-ins."""
 
 import contextlib
+import contextvars
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE, Stage, is_dynamic
+from nnvm._core.calls.dispatch import ACTIVE_TRACE, Stage, is_dynamic, is_in_key
+from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.calls.trees import fold_tree, join
 from nnvm._core.graph.indexed_graph import IndexedGraph
@@ -23,6 +25,7 @@ from nnvm.ops.elementwise import cast, where
 from nnvm.ops.environment import Environment
 from nnvm.ops.fancy_indexing import gather, split_key, update
 from nnvm.ops.functions import FunctionLibrary
+from nnvm.ops.special_errors import actions_reader
 from nnvm.ops.views import as_weak, reshape, strong
 from nnvm.tracing.bodies import Body
 from nnvm.tracing.callers import refuse_catching_float_errors
@@ -32,6 +35,7 @@ from nnvm.tracing.memory import Memory
 from nnvm.tracing.number import PYTHON_NUMBERS, TracedNumber
 from nnvm.tracing.recording import Recording
 from nnvm.tracing.results import Results
+from nnvm.tracing.rule_guards import RuleGuards, is_unchanged
 from nnvm.tracing.scalar import ScalarTracer
 from nnvm.tracing.selection import Selection
 from nnvm.tracing.snapshot import Snapshot
@@ -48,10 +52,21 @@ CAPTURED = (
 )
 
 
+class SeparateLocks(BaseException):
+    """A trace needs state that is under several locks. It starts again once they are merged."""
+
+    def __init__(self, locks: Sequence[StateLock]) -> None:
+        self.locks = locks
+
+
 class Trace:
-    """Builds the graph and the stages of one call, and computes that call's result."""
+    """Builds the graph and the stages of one call, and computes that call's result.
+
+    At the end of a `with` block it lets go of all that it holds.
+    """
 
     substitutes_class = Substitutes
+    runs_here = True  # unlike one that gives a graph or tasks
 
     def __init__(self, values: list[Any], roots: dict[Hashable, Stage], key: Hashable) -> None:
         self.is_open = self.writes_back = True
@@ -61,6 +76,7 @@ class Trace:
         self.capture = Capture(_CaptureRecorder(self), self.substitutes)
         self.settle = Rewriter(self.decomposer().rule)
         self.has_other_orders = False  # whether NumPy may have made an array that is not in C order
+        self.keeps_default_order = True  # whether results are in C order wherever NumPy's would be
         self.array_slots: dict[Any, str] = {}
         self.integer_slots: dict[Entry, int] = {}  # of the Python ints in the graph
         self.callers_memories: list[Memory] = []
@@ -71,7 +87,26 @@ class Trace:
         self._constants = Environment().values
         self._data: set[Node] = set()
         self._differentiated: list[Entry] = []
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
+        self.rule_guards: dict[int, RuleGuards] = {}  # by the number of their stage
+        self.calls_python = False  # whether a user's operator, which may change anything, will run
+        self._lock: StateLock | None = None
+        self._callers_context = contextvars.copy_context()
+        self.callers_error_actions = actions_reader()()
+        self._settings: set[Callable[[], object]] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """The trace is a cycle, which must not keep arrays and objects until it is collected."""
+        self.capture.close()
+        self.tape.close()
+        for guards in self.rule_guards.values():
+            guards.close()
+        self.stager, self.settle = Stager(self.tape, {}, None), Rewriter()
+        self._constants = Environment().values
+        self.callers_memories, self.deliveries, self._failure = [], [], None
 
     # Running the function.
 
@@ -79,13 +114,15 @@ class Trace:
         self, function: Callable[..., Any], arguments: Any, names: Sequence[str] | None = None
     ) -> Any:
         """The real result of `function(self, args, kwargs)` on stand-ins for `arguments`."""
-        slots = iter(range(len(self.tape.values)))
+        slots, unused_names = iter(range(len(self.tape.values))), iter(names or ())
 
         def stand_in(leaf: Any) -> Any:
-            if not is_dynamic(leaf):
+            if is_in_key(leaf):
                 return self.capture.view(leaf)
             slot = next(slots)
-            return self.argument(slot, names[slot] if names else f"argument{slot}")
+            if not is_dynamic(leaf):
+                return self.capture.load(slot)
+            return self.argument(slot, next(unused_names, f"argument{slot}"))
 
         tokens = ACTIVE_TRACE.set(self), ERROR_WATCHER.set(self._note_error)
         try:
@@ -118,7 +155,7 @@ class Trace:
     def finish(self, result: Any) -> Any:
         """Plans the last stage, and returns the real result for the traced one."""
         results = Results(self, result)
-        return self.stager.finish(results.outputs, results.record)
+        return self.stager.finish(results.outputs, results.record, results.in_c_order)
 
     def _note_error(self, error: NNVMError) -> None:
         """Plain NumPy would not raise these, so no `except` or `hasattr` may hide them."""
@@ -136,6 +173,42 @@ class Trace:
     def is_traced(value: object) -> bool:
         return issubclass(type(value), Traced)
 
+    # State besides what the function captures.
+
+    def depend_on_context(self, read: Callable[[], object]) -> None:
+        """Makes a plan for each value of a flag that `read` finds in the caller's context."""
+        self.depend_on_setting(read, self._callers_context.run(read), bool)
+
+    def depend_on_setting(
+        self, read: Callable[[], object], value: object, outcome: Outcome
+    ) -> None:
+        """`value` is what the caller had set. The function may have changed that since."""
+        if read not in self._settings:
+            self._settings.add(read)
+            self.branch(self.tape.assume(read, value), outcome)
+
+    def call_rule(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a user's rule of an operator, and guards what it reads."""
+        if self.stager.is_planning:  # Its operator has tried it on these types before.
+            return rule(*args, **kwargs)
+        stage = len(self.stager.path)
+        if stage not in self.rule_guards:
+            guards = self.rule_guards[stage] = RuleGuards()
+            self.tape.expect(self.tape.call(is_unchanged, self.tape.hold(guards.tape)))
+        return self.rule_guards[stage].call(rule, *args, **kwargs)
+
+    def hold_state(self, locks: Sequence[StateLock]) -> None:
+        """From here to its end, no other call touches the state that is under these locks."""
+        needed = [*locks, self._lock] if self._lock else locks
+        if not (needed and self.runs_here):
+            return
+        if len({lock.root() for lock in needed}) > 1:
+            self._failure = SeparateLocks(needed)
+            raise self._failure
+        if self._lock is None:
+            self._lock = needed[0]
+            self.tape.call(self._lock.hold)
+
     # Values that enter the graph.
 
     def argument(self, slot: int, name: str) -> Any:
@@ -143,7 +216,7 @@ class Trace:
             return TracedNumber(self, slot)
         if is_chunked(self.tape.values[slot]):
             raise TraceError(
-                "this cannot take a Dask array; pass x.compute() or x.blocks[0].compute()"
+                "this cannot take a Dask array; pass one chunk of it, such as x.blocks[0].compute()"
             )
         node = self.stager.feed(slot, name)
         if type(self.tape.values[slot]) is not np.ndarray:
@@ -373,6 +446,7 @@ class _CaptureRecorder:
         tape = trace.tape
         self.hold, self.call = tape.hold, tape.call
         self.value, self.expect = tape.value, tape.expect
+        self.expect_address = tape.expect_address
         self.array, self.is_traced = trace.captured_array, trace.is_traced
 
 

@@ -12,6 +12,7 @@ from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm._core.planning.schedule import compact_strides
 from nnvm.errors import InvalidValueError
+from nnvm.ir.array_interface import checked_order
 from nnvm.ir.dispatch import build_entry, write_out
 from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import cast
@@ -25,11 +26,13 @@ from nnvm.tracing.known import call_concretely, constant_for
 from nnvm.tracing.memory import Memory
 from nnvm.tracing.paths import (
     Indexed,
+    Order,
     Path,
     Reshaped,
     Step,
     Strided,
     extend,
+    order_of,
     path_between,
     strides_along,
 )
@@ -159,10 +162,29 @@ class Tracer(ConvertibleArray):
         memory = self._own_memory()
         shape, strides = memory.type.shape, memory.strides
         if strides is None and (len(shape) < 2 or not self._trace.has_other_orders):
-            strides = compact_strides(shape, self.itemsize)
+            strides = memory.strides = compact_strides(shape, self.itemsize)
         if strides is None or any(isinstance(step, Indexed) for step in self._steps()):
             return ()
         return strides_along((*self._steps(), *more), shape, strides)
+
+    def _order(self, by_default: bool = True) -> Order | None:
+        """How NumPy would have laid it out, or None if unsure or if elements repeat.
+
+        Without `by_default`, only an order counts that the code has asked for or relied on.
+        """
+        if self._array is not None:
+            return order_of(self.shape, self._array.strides)
+        if self._memory is None:
+            is_certain = by_default and not self._trace.has_other_orders
+            return tuple(range(len(self.shape))) if is_certain else None
+        if self._memory.strides is None and len(self._memory.type.shape) > 1 and not by_default:
+            return None
+        strides = self._strides()
+        if not strides or any(
+            n > 1 and not step for n, step in zip(self.shape, strides, strict=True)
+        ):
+            return None
+        return order_of(self.shape, strides)
 
     def _reshaped(self, step: Reshaped, needs_no_gaps: bool) -> "Tracer":
         strides = self._strides(step)
@@ -249,18 +271,33 @@ class Tracer(ConvertibleArray):
         if self._is_known:
             return call_concretely(self._trace, np.ndarray.copy, (self, order), {})
         copy = self._trace.wrap(self.to_entry(), is_array=True)
-        if order == "C" and self._trace.has_other_orders:
-            copy._own_memory().strides = compact_strides(self.shape, self.itemsize)
-        self._trace.has_other_orders |= order == "F"
+        copy._lay_out(self._order_of_copy(checked_order(order)))
         return copy
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def _lay_out(self, order: Order | None) -> None:
+        """Gives a new array its order in memory."""
+        if order and len(order) > 1:
+            self._own_memory().strides = compact_strides(self.shape, self.itemsize, order)
+            self._trace.has_other_orders |= order != tuple(sorted(order))
+
+    def _order_of_copy(self, order: str) -> Order | None:
+        in_c = tuple(range(len(self.shape)))
+        if order in "CF" or len(in_c) < 2:
+            return in_c if order == "C" else in_c[::-1]
+        own = self._order()
+        if order == "K" or own is None:
+            return own
+        in_fortran = compact_strides(self.shape, self.itemsize, in_c[::-1])
+        strides = self._array.strides if self._array is not None else self._strides()
+        return in_c[::-1] if strides == in_fortran else in_c
+
+    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         if self._is_known:
-            return call_concretely(self._trace, np.ndarray.astype, (self, dtype), {"copy": copy})
-        return super().astype(dtype, copy)
+            return call_concretely(self._trace, np.ndarray.astype, (self, dtype, *args), kwargs)
+        return super().astype(dtype, *args, **kwargs)
 
     def __copy__(self, memo: Any = None) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     __deepcopy__ = __copy__
 

@@ -51,7 +51,7 @@ class Mapped(CompiledFunction):
             batches[body.placeholders[-1]] = batch
             return tracer
 
-        function = trace.capture.view(self.__wrapped__)
+        function = self._function(trace)
         with Body(trace, "vmap", function) as body:
             members = _map_with_axes(args, self._in_axes, member, "in_axes")
             sizes = sorted({batch.shape[0] for batch in batches.values()})

@@ -93,7 +93,11 @@ class Linearized:
         return with_numbers(self.inputs, [self._trace.wrap(strong(x)) for x in entries])
 
     def like_result(self, entries: Sequence[Entry]) -> Any:
-        return with_numbers(self.result, map(self._trace.wrap, entries))
+        arrays = list(map(self._trace.wrap, entries))
+        for array, model in zip(arrays, numbers_in(self.result), strict=True):
+            if type(model) is Tracer and model.shape == array.shape:
+                array._lay_out(model._order(by_default=False))
+        return with_numbers(self.result, arrays)
 
 
 class Derivative(CompiledFunction):
@@ -106,10 +110,6 @@ class Derivative(CompiledFunction):
             self._positions = [operator.index(n) for n in np.ravel(argnums)]
         except TypeError:
             raise ArgumentError(f"argnums is an integer or several, not {argnums!r}") from None
-
-    def _function(self, trace: Trace) -> Any:
-        """What is differentiated."""
-        return trace.capture.view(self.__wrapped__)
 
     def _linearize(self, trace: Trace, args: Args, kwargs: Kwargs) -> Linearized:
         if not all(-len(args) <= number < len(args) for number in self._positions):

@@ -79,7 +79,7 @@ class Hessian(Jacobian):
     _joins_numbers = False
 
     def _function(self, trace: Trace) -> Any:
-        return _GradientInEitherMode(self.__wrapped__, self._argnums, False, False)
+        return _GradientInEitherMode(super()._function(trace), self._argnums, False, False)
 
 
 class _GradientInEitherMode(Gradient):

@@ -60,7 +60,7 @@ class HessianProduct(CompiledFunction):
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         if len(args) < 2:
             raise ArgumentError("a Hessian product takes the point, the vector and then the rest")
-        gradient = grad(self.__wrapped__)
+        gradient = grad(self._function(trace))
         return _jvp(trace, lambda x: gradient(x, *args[2:], **kwargs), args[:1], args[1:2])[1]
 
 

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 from nnvm._core.graph.values import format_shape
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.ops.shapes import normalize_axis
+from nnvm.tracing.capture import Capture
+from nnvm.tracing.capture.foreign import view_foreign
 from nnvm.variables.values import (
     Array,
     as_array,
@@ -152,6 +154,10 @@ class ArrayList:
                 )
         self._dtype, self._element_shape = dtype, element_shape
         self._slots.update(zip(slots, arrays, strict=True))
+
+    def _stand_in(self, capture: Capture) -> Any:
+        """A compiled function works on a copy, whose contents each call checks."""
+        return view_foreign(capture, self)
 
     def clone(self) -> "ArrayList":
         twin = copy.copy(self)

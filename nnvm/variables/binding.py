@@ -4,6 +4,7 @@ import enum
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import Literal, format_shape
 from nnvm.concurrency import fork_safe_lock
@@ -88,6 +89,12 @@ class Binding:
     def storage(self, name: str) -> Any:
         variable = self._directory.by_key.get(name)
         return None if variable is None else variable.storage
+
+    def state_locks(self, written: Collection[str], fed: Collection[str]) -> list[StateLock]:
+        """Those of the variables that this graph or another writes to, and that a call uses."""
+        names = [name for name, use in self.uses.items() if use.is_state or name in written]
+        own = [name for name in names if name not in fed and self.uses[name].role is not Role.FED]
+        return [self._directory.by_key[name].lock for name in own]
 
     def expect_writes(self, name: str) -> None:
         if self.uses[name].role is not Role.FED:

@@ -40,7 +40,7 @@ def save(path: FilePath, space: Mapping[Any, Any]) -> None:
     write = _WRITERS.get(_suffix(path))
     if write is None:
         raise InvalidValueError(f"{os.fspath(path)} must end in one of {', '.join(_WRITERS)}")
-    variables = list(VariableSpace(space).values())
+    variables = list(VariableSpace(space).snapshot().values())
     with replacing(path) as file:
         write(file, variables)
 

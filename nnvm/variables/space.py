@@ -1,5 +1,6 @@
 """A collection of variables."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
+from nnvm._core.calls.state_lock import merge
 from nnvm.errors import ArgumentError, InvalidValueError, UnknownVariableError
 from nnvm.ops.registry import suggest
 from nnvm.variables.array_list import ArrayList
@@ -58,7 +60,7 @@ class VariableSpace(MutableMapping[Any, Variable]):
         return self._directory.by_key.get(_full_key(key))
 
     def _look_up(self, key: Any) -> Variable | None:
-        found: Variable | None = _guarded(self._find, key)
+        found: Variable | None = _guarded(self._directory.by_key.get, _full_key(key))
         return found
 
     def __getitem__(self, key: Key | int) -> Variable:
@@ -126,6 +128,15 @@ class VariableSpace(MutableMapping[Any, Variable]):
 
     def clone(self) -> "VariableSpace":
         return VariableSpace(variable.clone() for variable in self.values())
+
+    def snapshot(self) -> "VariableSpace":
+        """For saving: the variables as they are between two calls of the models that write them."""
+        locks = [variable.lock for variable in self.values() if variable.is_state]
+        if not locks:
+            return self
+        merge(locks)
+        with locks[0].hold():
+            return VariableSpace([copy.copy(variable) for variable in self.values()])
 
     def astype(self, dtype: DTypeLike) -> "VariableSpace":
         """A clone with its floating-point arrays converted. Indices and the like are left alone."""

@@ -30,7 +30,7 @@ def value_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 def as_array(value: Any) -> Array:
     """`value` as an array of numbers or strings, without a copy if it is one."""
     if isinstance(value, Storage):
-        return value._data  # Only NumPy's own arrays are ever shared; this one gets copied.
+        return np.array(value)  # Only NumPy's own arrays are ever shared.
     if is_foreign_array(value):
         return plain_array(value)
     try:

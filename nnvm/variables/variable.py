@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
+from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.graph.values import format_shape
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError, TraceError
 from nnvm.ops.shapes import PartialShape
@@ -50,8 +51,8 @@ class Variable:
     prefix: "arg" or "aux", which goes before its name in an MXNet checkpoint.
 
     `storage` is the array itself, or None. It is for the executor, which may write into it after
-    `expect_writes`. It is another object after each assignment to `array` and each change of
-    `external`.
+    `expect_writes`, while it holds `lock`. It is another object after each assignment to `array`
+    and each change of `external`.
     """
 
     __slots__ = (
@@ -66,6 +67,7 @@ class Variable:
         "_prefix",
         "_shape",
         "is_state",
+        "lock",
         "placeholder",
         "read_only",
         "removable",
@@ -90,7 +92,7 @@ class Variable:
     ) -> None:
         self._directories: weakref.WeakSet[Directory] = weakref.WeakSet()
         self._identify(name, id, index)
-        self.is_state = False
+        self.is_state, self.lock = False, StateLock()
         self.storage: Array | None = None
         self._list: ArrayList | None = None
         self._dtype = None if dtype is None else value_dtype(dtype)
@@ -218,21 +220,25 @@ class Variable:
         if self.storage is None:
             raise InvalidValueError(f"{self._label()} has no array")
         if (trace := ACTIVE_TRACE.get()) is not None:
+            trace.hold_state([self.lock] if self.is_state else [])
             traced: Array = trace.capture.read(getattr, self, "storage")
             return traced
         return self.storage if self._external else read_only_view(self.storage)
 
     @array.setter
     def array(self, array: Any) -> None:
+        self._refuse_in_trace()
+        if array is None:
+            self.storage = None
+        else:
+            self._store(array, None)
+
+    def _refuse_in_trace(self) -> None:
         if ACTIVE_TRACE.get() is not None:
             raise TraceError(
                 f"a compiled function cannot assign to {self._label()}, as later calls would not; "
                 "return the new value, or use sym.assign in a model"
             )
-        if array is None:
-            self.storage = None
-        else:
-            self._store(array, None)
 
     def _store(self, value: Any, dtype: np.dtype[Any] | None) -> None:
         array = self._shared(value, dtype) if self._external else private_copy(value, dtype)
@@ -260,10 +266,14 @@ class Variable:
 
     @property
     def list(self) -> ArrayList | None:
+        if (trace := ACTIVE_TRACE.get()) is not None:
+            guarded: ArrayList | None = trace.capture.read(getattr, self, "_list")
+            return guarded
         return self._list
 
     @list.setter
     def list(self, arrays: ArrayList | None) -> None:
+        self._refuse_in_trace()
         if arrays is not None:
             if not isinstance(arrays, ArrayList):
                 raise ArgumentError(f"expected an ArrayList, not a {type(arrays).__name__}")
@@ -290,8 +300,8 @@ class Variable:
         twin = copy.copy(self)
         if self._list is not None:
             twin._list = self._list.clone()
-        if self.storage is not None:
-            twin.storage = private_copy(self.storage)
+        if twin.storage is not None:
+            twin.storage = private_copy(twin.storage)
         return twin
 
     def astype(self, dtype: DTypeLike) -> "Variable":
@@ -300,18 +310,23 @@ class Variable:
             raise DTypeError(f"{self._label()} holds a list, which cannot be converted")
         twin = copy.copy(self)
         twin._dtype = value_dtype(dtype)
-        if self.storage is not None:
-            twin.storage = private_copy(self.storage, dtype)
+        if twin.storage is not None:
+            twin.storage = private_copy(twin.storage, dtype)
         return twin
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype=dtype, copy=copy)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {slot: getattr(self, slot) for slot in Variable.__slots__ if slot != "_directories"}
+        state = {slot: getattr(self, slot) for slot in Variable.__slots__}
+        del state["_directories"], state["lock"]
+        if self.is_state and self.storage is not None:
+            with self.lock.hold():
+                state["storage"] = private_copy(self.storage)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._directories = weakref.WeakSet()
+        self._directories, self.lock = weakref.WeakSet(), StateLock()
         for slot, value in state.items():
             setattr(self, slot, value)
         if self.storage is not None and not self._external and not self.storage.flags.writeable:

@@ -62,7 +62,7 @@ def test_first_and_second_derivatives_agree_with_differences(example):
             x.attach_grad()
         with autograd.record(train_mode=False):
             first = slope(loss(*xs, others=nd.array) + sum(0 * np.sum(x) for x in xs), xs)
-            return [float(first), float(slope(first, xs))]
+            return [first.item(), slope(first, xs).item()]
 
     first, second = slopes(*point)
     (expected,) = directional_derivative(lambda *xs: [loss(*xs)], point, directions)

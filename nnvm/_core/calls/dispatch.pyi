@@ -11,6 +11,7 @@ ACTIVE_TRACE: ContextVar[Any]
 DEBUG_NANS: ContextVar[bool]
 
 def is_dynamic(leaf: object) -> bool: ...
+def is_in_key(leaf: object) -> bool: ...
 
 @final
 class Stage:
@@ -23,6 +24,7 @@ class Stage:
     outcome: Any
     notes: Any
     branches: dict[Hashable, Stage]
+    last_used: int
     def __new__(
         cls,
         tape: Tape,

@@ -7,6 +7,7 @@ from cpython.contextvars cimport get_value
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.program cimport Program
+from nnvm._core.runtime.system cimport float_mode
 from nnvm._core.calls.tape cimport Tape
 from nnvm._core.calls.trees cimport check_depth, split
 from nnvm._core.eager.storage cimport Storage
@@ -24,7 +25,8 @@ cnp.import_array()
 DEBUG_NANS = ContextVar("nnvm.debug_nans", default=False)
 
 cdef object _active_trace = ACTIVE_TRACE, _debug_nans = DEBUG_NANS
-cdef frozenset _COMPARED_BY_VALUE = frozenset([bool, str, bytes, range, MethodType])
+cdef frozenset _COMPARED_BY_VALUE = frozenset([bool, str, bytes, range])
+cdef unsigned long long _clock = 0
 
 cdef enum:
     BUFFERED_WORDS = 256
@@ -38,6 +40,7 @@ cdef enum Tag:
     CONTAINER
     STATIC
     CHUNKED
+    FLOAT_MODE
 
 
 def is_dynamic(leaf):
@@ -48,10 +51,15 @@ def is_dynamic(leaf):
     return is_foreign_array(leaf)
 
 
+def is_in_key(leaf):
+    """Whether a plan's key tells all about a leaf. Any other is among the values of a call."""
+    return leaf is None or type(leaf) in _COMPARED_BY_VALUE
+
+
 @cython.final
 @cython.freelist(8)
 cdef class _Signature:
-    """Collects the dynamic leaves of the arguments, and a key for all else about them."""
+    """Collects the leaves of the arguments, and the key that selects their plan."""
 
     cdef list leaves, objects
     cdef npy_intp* words
@@ -123,8 +131,13 @@ cdef class _Signature:
             value = plain_array(value)
             self.add_array(value, value)
         else:
-            # The plan keeps the object alive, so its address stays its own.
+            # The object may die and leave its address to another, so the plan checks it too.
+            self.leaves.append(value)
             self.add(STATIC | 1 << 8)
+            if kind is MethodType:  # which is made anew at each access
+                function = value.__func__
+                self.add(<npy_intp><void*>function)
+                value = value.__self__
             self.add(<npy_intp><void*>value)
         return 0
 
@@ -134,7 +147,8 @@ cdef class Stage:
     """A tape, then a program that reads the slots `inputs` and appends its results to the values.
 
     The last stage of a path builds the result with `epilogue`. Any other goes on to the branch for
-    `outcome(values[slot])`, after dropping the values in `released`.
+    `outcome(values[slot])`, after dropping the values in `released`. `last_used` grows with each
+    call that ends here.
     """
 
     cdef readonly Tape tape, epilogue
@@ -143,6 +157,7 @@ cdef class Stage:
     cdef readonly Py_ssize_t slot
     cdef readonly object outcome, notes
     cdef readonly dict branches
+    cdef readonly unsigned long long last_used
 
     def __cinit__(
         self, Tape tape not None, Program program, tuple inputs not None, Py_ssize_t slot, notes,
@@ -151,6 +166,12 @@ cdef class Stage:
         self.tape, self.program, self.inputs, self.slot = tape, program, inputs, slot
         self.notes, self.epilogue, self.outcome, self.released = notes, epilogue, outcome, released
         self.branches = {}
+        self.touch()
+
+    cdef inline void touch(self) noexcept:
+        global _clock
+        _clock += 1
+        self.last_used = _clock
 
     cpdef compute(self, list values):
         if self.program is not None:
@@ -184,6 +205,7 @@ cdef class Dispatcher:
             if stage.epilogue is not None:
                 if not stage.epilogue.run(values):
                     break
+                stage.touch()
                 return values[stage.slot]
             stage = stage.branches.get(stage.outcome(values[stage.slot]))
         del values[leaf_count:]
@@ -215,12 +237,14 @@ cdef object describe(tuple args, dict kwargs, list leaves, bint* has_eager):
         signature.add(CONTAINER | 1 << 4)
         signature.add_object(name)
         signature.visit(value, 2)
+    if float_mode():  # constants are folded in the mode of the call that plans
+        signature.add(FLOAT_MODE | <npy_intp>float_mode() << 8)
     has_eager[0] = signature.has_eager
     return signature.key()
 
 
 def describe_arguments(tuple args not None, dict kwargs not None):
-    """The key of a call's plan, and the leaves that are fed to it."""
+    """The key of a call's plan, and the leaves that are its first values."""
     cdef list leaves = []
     cdef bint has_eager = False
     key = describe(args, kwargs, leaves, &has_eager)

@@ -2,11 +2,17 @@
 arithmetic on Python numbers, and pack up its results."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.ref cimport PyObject
+from libc.string cimport memcmp
 
 from nnvm._core.runtime.program cimport ArrayLayout
 
+import weakref
+
 import numpy as np
+
+cnp.import_array()
 
 
 cdef extern from "Python.h":
@@ -19,6 +25,8 @@ cdef enum:
 cdef enum Action:
     CALL
     EXPECT_VALUE
+    EXPECT_REFERENT
+    EXPECT_ADDRESS
     EXPECT_LAYOUT
 
 
@@ -27,6 +35,7 @@ cdef class _Instruction:
     cdef Action action
     cdef object subject
     cdef tuple slots, held
+    cdef size_t address
     cdef Py_ssize_t inline_slots[INLINE_ARGUMENTS]
 
     def __cinit__(self, Action action, subject, tuple slots, tuple held):
@@ -70,6 +79,16 @@ cdef class Tape:
         if slot >= 0:
             self._instructions.append(_Instruction(EXPECT_VALUE, value, (slot,), ()))
 
+    def expect_referent(self, Py_ssize_t slot, value):
+        """That very object, which the tape does not keep alive. It must allow weak references."""
+        self._instructions.append(_Instruction(EXPECT_REFERENT, weakref.ref(value), (slot,), ()))
+
+    def expect_address(self, Py_ssize_t slot, value):
+        """That very object or, once it has died, another of its class in its place."""
+        cdef _Instruction instruction = _Instruction(EXPECT_ADDRESS, type(value), (slot,), ())
+        instruction.address = <size_t><void*>value
+        self._instructions.append(instruction)
+
     def expect_layout(self, Py_ssize_t slot, ArrayLayout layout not None):
         self._instructions.append(_Instruction(EXPECT_LAYOUT, layout, (slot,), ()))
 
@@ -87,6 +106,14 @@ cdef class Tape:
             found = values[instruction.inline_slots[0]]
             if instruction.action == EXPECT_LAYOUT:
                 if not (<ArrayLayout>instruction.subject).matches(found):
+                    return False
+            elif instruction.action == EXPECT_REFERENT:
+                if found is None or found is not instruction.subject():
+                    return False
+            elif instruction.action == EXPECT_ADDRESS:
+                if <size_t><void*>found != instruction.address:
+                    return False
+                if type(found) is not instruction.subject:
                     return False
             elif found is not instruction.subject and not _is_same(found, instruction.subject):
                 return False
@@ -110,6 +137,16 @@ cdef bint _is_same(found, expected) except -1:
     if type(found) in (float, complex) or isinstance(found, np.generic):
         return bits_of(found) == bits_of(expected)
     return False
+
+
+def has_contents(cnp.ndarray array not None, tuple layout not None, bytes data not None):
+    """Whether an array has this `(dtype, shape, strides)`, and this result of `tobytes("A")`."""
+    cdef object boxed = array
+    if (boxed.dtype, boxed.shape, boxed.strides) != layout or boxed.nbytes != len(data):
+        return False
+    if not cnp.PyArray_ISONESEGMENT(array):
+        return boxed.tobytes("A") == data
+    return memcmp(cnp.PyArray_DATA(array), <char*>data, len(data)) == 0
 
 
 def bits_of(value):

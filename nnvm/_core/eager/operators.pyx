@@ -135,7 +135,7 @@ cdef list _plain_arguments(tuple operands):
             return None
         if isinstance(operands[position], Storage):
             array = <Storage>operands[position]
-            if array._origin is not None and array._origin.is_tracked() and get_value(_recording):
+            if array.is_tracked() and get_value(_recording):
                 return None
             arguments[position] = array.data
     return arguments

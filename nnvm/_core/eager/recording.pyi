@@ -7,7 +7,7 @@ from typing_extensions import disjoint_base
 from nnvm._core.calls.dispatch import Dispatcher
 from nnvm._core.eager.storage import Origin, Storage
 
-RECORDING: ContextVar[bool]
+RECORDING: ContextVar[bool | None]
 
 class Role(enum.IntEnum):
     CONSTANT = 0

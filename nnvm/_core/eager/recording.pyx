@@ -15,7 +15,8 @@ from contextvars import ContextVar
 from nnvm._core.eager.storage import ACTIVE_TRACE, refuse_in_trace
 from nnvm.errors import GradientError
 
-RECORDING = ContextVar("nnvm.recording", default=False)
+# True inside `record`, False inside `pause`, and None outside both.
+RECORDING = ContextVar("nnvm.recording", default=None)
 
 cdef object _recording = RECORDING, _active_trace = ACTIVE_TRACE
 cdef dict _NO_KEYWORDS = {}
@@ -69,9 +70,12 @@ cdef class Record(Origin):
     cdef bint varies(self, int port) noexcept:
         return self.step.varying[port]
 
+    cdef bint has_ended(self) noexcept:
+        return self.sources is None
+
     @property
     def is_released(self):
-        return self.sources is None
+        return self.has_ended()
 
     @property
     def saved_values(self):
@@ -116,11 +120,10 @@ cdef class Operation:
         return outcome[1]
 
 
-cdef bint _any_tracked(list leaves) noexcept:
+cdef bint _any_tracked(list leaves) except -1:
     for leaf in leaves:
-        if isinstance(leaf, Storage) and (<Storage>leaf)._origin is not None:
-            if (<Storage>leaf)._origin.is_tracked():
-                return True
+        if isinstance(leaf, Storage) and (<Storage>leaf).is_tracked():
+            return True
     return False
 
 
@@ -136,6 +139,12 @@ cdef bytes _link(Record record, list leaves):
         if not isinstance(leaves[position], Storage):
             continue
         array = <Storage>leaves[position]
+        if array.lacks_history():
+            raise GradientError(
+                "this array was taken out of a variable or a recorded result outside "
+                "autograd.record(), so no gradient would reach that; index, unpack or reshape "
+                "inside the scope, or use its .detach() as a constant"
+            )
         if array._origin is None or (array.is_stale() and not array._origin.is_tracked()):
             array._set_origin(Leaf.__new__(Leaf), 0)
         elif array.is_stale() and type(array._origin) is Record:

@@ -28,6 +28,7 @@ cdef class Saved:
 cdef class Origin:
     cdef bint is_tracked(self) noexcept
     cdef bint varies(self, int port) noexcept
+    cdef bint has_ended(self) noexcept
 
 
 @cython.no_gc_clear
@@ -37,10 +38,13 @@ cdef class Storage(Handle):
     cdef readonly Origin _origin
     cdef readonly int _port
     cdef Py_ssize_t version
+    cdef object whole
 
     cdef Memory own_memory(self)
     cdef void join(self, Memory memory) noexcept
     cdef bint is_stale(self) noexcept
+    cdef bint is_tracked(self) except -1
+    cdef bint lacks_history(self) except -1
     cpdef _set_origin(self, Origin origin, int port)
     cpdef _before_write(self)
 

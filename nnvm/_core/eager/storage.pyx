@@ -9,6 +9,7 @@ from cpython.contextvars cimport get_value
 
 from nnvm._core.graph.node cimport Handle
 
+import weakref
 from contextvars import ContextVar
 
 import numpy as np
@@ -95,10 +96,16 @@ cdef class Origin:
     cdef bint varies(self, int port) noexcept:
         return False
 
+    cdef bint has_ended(self) noexcept:
+        return False
+
 
 @cython.no_gc_clear
 cdef class Storage(Handle):
-    """The data of an eager array, and its place in a recording: an output `_port` of `_origin`."""
+    """The data of an eager array, and its place in a recording: an output `_port` of `_origin`.
+
+    One that was taken out of another array outside any recording refers weakly to that `whole`.
+    """
 
     def __cinit__(self):
         self.data = _NO_DATA
@@ -126,21 +133,49 @@ cdef class Storage(Handle):
         """Whether it has been written to since it got its origin."""
         return self.memory is not None and self.memory.version != self.version
 
+    cdef bint is_tracked(self) except -1:
+        """Whether a recording has to look at it."""
+        if self._origin is not None and self._origin.is_tracked():
+            return True
+        return self.lacks_history()
+
+    cdef bint lacks_history(self) except -1:
+        """Whether it is part of an array that has a gradient, which would not get its share."""
+        cdef Storage whole = None if self.whole is None else self.whole()
+        if whole is None or whole._origin is None:
+            return False
+        return whole._origin.varies(whole._port) and not whole._origin.has_ended()
+
+    def _take_from(self, Storage source not None):
+        """Notes that it is a slice, an element or another view of `source`."""
+        self.whole = weakref.ref(source) if source.whole is None else source.whole
+
     cpdef _set_origin(self, Origin origin, int port):
         self._origin, self._port = origin, port
+        if origin is not None and origin.is_tracked():
+            self.whole = None
         self.version = 0 if self.memory is None else self.memory.version
 
     @property
     def _is_tracked(self):
-        return self._origin is not None and self._origin.is_tracked()
+        return self.is_tracked()
+
+    @property
+    def _varies(self):
+        """Whether a gradient would flow through it."""
+        return self._origin is not None and self._origin.varies(self._port) or self.lacks_history()
+
+    @property
+    def _lacks_history(self):
+        return self.lacks_history()
 
     @property
     def _has_aliases(self):
         return self.memory is not None and self.memory.holders > 1
 
     @property
-    def _data(self):
-        """For reading only, and not to be kept."""
+    def _numbers(self):
+        """For reading only, and not to be kept. `np.ma` would take anything named `_data`."""
         if get_value(_active_trace) is not None:
             refuse_in_trace()
         return self.data
@@ -162,7 +197,7 @@ cdef class Storage(Handle):
 
     def _exported(self):
         """A NumPy view, which may be written to at any later time."""
-        view = self._data.view()
+        view = self._numbers.view()
         self.own_memory().is_shared = True
         self.memory.copy_saved()
         return view

@@ -61,14 +61,21 @@ cdef class Op:
         cdef Inferred inferred = self._inferred.get(key)
         if inferred is None:
             inferred = _new_inferred(input_types, attrs, self.infer(*input_types, **attrs))
-            # A constant's attributes hold its data, which a cache must not keep alive.
-            if not input_types:
+            if not input_types or _holds_data(attrs):
                 return inferred
             if len(self._inferred) >= _MAX_REMEMBERED_TYPES:
                 self._inferred.clear()
             self._inferred[key] = inferred
         self._latest = inferred
         return inferred
+
+
+cdef bint _holds_data(Attrs attrs) except -1:
+    """Whether there is an array or a subgraph among them, which a cache must not keep alive."""
+    for value in attrs.values():
+        if type(value) is Literal or hasattr(value, "outputs"):
+            return True
+    return False
 
 
 cdef Inferred _new_inferred(tuple inputs, Attrs attrs, outputs):

@@ -47,7 +47,8 @@ cdef class SkipPrimitives(Rule):
             return None
         replacement = self.rule(node)
         if replacement is None and node.op.fusion == Fusion.ELEMENTWISE:
-            inferred.is_primitive = all([x.is_static and not x.weak for x in inferred.inputs])
+            is_typed = all([x.is_static and not x.weak for x in inferred.inputs])
+            inferred.is_primitive = is_typed and not node.op.get_attr("follows_settings")
         return replacement
 
 

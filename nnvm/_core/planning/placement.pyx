@@ -10,8 +10,11 @@ from nnvm._core.planning.schedule import compact_strides
 from nnvm.errors import PassError
 
 
-def place_entries(Schedule schedule not None, layouts, bint outputs_in_c_order=False):
-    """Completes `schedule`. `layouts` holds the `ArrayLayout` of each variable not in C order."""
+def place_entries(Schedule schedule not None, layouts, outputs_in_c_order=()):
+    """Completes `schedule`. `layouts` holds the `ArrayLayout` of each variable not in C order.
+
+    An output follows the order of its loop, unless its position is in `outputs_in_c_order`.
+    """
     cdef _Placer placer = _Placer(schedule)
     cdef Py_ssize_t entry
     cdef Node node
@@ -24,7 +27,8 @@ def place_entries(Schedule schedule not None, layouts, bint outputs_in_c_order=F
             placer.allocate(entry, None)
         elif node.op.fusion == Fusion.RESHAPE:
             placer.fix_c_order(entry)
-    for output in schedule.index.outputs if outputs_in_c_order else ():
+    for position in outputs_in_c_order:
+        output = schedule.index.outputs[position]
         if output.node.op.fusion != Fusion.RESHAPE:
             placer.allocate(schedule.index.entry_id(output), None)
     for step in schedule.steps:

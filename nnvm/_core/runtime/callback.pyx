@@ -6,7 +6,7 @@ from cpython.ref cimport Py_INCREF, PyTypeObject
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.program cimport ArrayLayout
-from nnvm._core.runtime.task cimport Context, Task
+from nnvm._core.runtime.task cimport Context, Task, raise_pending_error
 
 import contextvars
 import traceback
@@ -53,6 +53,7 @@ cdef class Callback(Task):
             return self.call_function(buffers)
 
     cdef int call_function(self, char** buffers) except -1:
+        raise_pending_error()  # that of a borrowed loop, with which Python must not be entered
         cdef list arguments = [_view(buffers, place, 0) for place in self.inputs]
         if self.call.copies_inputs:
             arguments = [array.copy() for array in arguments]

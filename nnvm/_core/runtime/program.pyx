@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytearray cimport PyByteArray_AS_STRING
+from cpython.exc cimport PyErr_Occurred
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
@@ -21,6 +22,7 @@ from nnvm._core.runtime.task cimport (
     Context,
     Fault,
     Task,
+    raise_pending_error,
     whole_lines,
 )
 from nnvm._core.runtime.thread_pool cimport start_workers
@@ -193,6 +195,8 @@ cdef class Program:
                 self.execute(buffers, &context, times)
         else:
             self.execute(buffers, &context, times)
+        if PyErr_Occurred():  # any borrowed loop may leave one, as SciPy's do on request
+            raise_pending_error()
 
         for position in range(len(self.outputs)):
             layout = <ArrayLayout>self.outputs[position]

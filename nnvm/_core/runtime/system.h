@@ -25,6 +25,27 @@ static inline int64_t nnvm_now(void) {
 }
 #endif
 
+/* How this thread rounds, and whether it takes subnormal numbers for zeros. The default is 0. */
+#if defined(__x86_64__)
+#define NNVM_MODE_BITS 0xE040u
+static inline uint32_t nnvm_float_mode(void) { return __builtin_ia32_stmxcsr() & NNVM_MODE_BITS; }
+static inline void nnvm_set_float_mode(uint32_t mode) {
+    __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~NNVM_MODE_BITS) | mode);
+}
+#elif defined(__aarch64__)
+static inline uint32_t nnvm_float_mode(void) {
+    uint64_t control;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    return (uint32_t)control;
+}
+static inline void nnvm_set_float_mode(uint32_t mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode));
+}
+#else
+static inline uint32_t nnvm_float_mode(void) { return 0; }
+static inline void nnvm_set_float_mode(uint32_t mode) {}
+#endif
+
 #ifdef __linux__
 #include <sys/mman.h>
 

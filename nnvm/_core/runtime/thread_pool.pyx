@@ -14,9 +14,14 @@ from cpython.pythread cimport (
     PyThread_start_new_thread,
     PyThread_type_lock,
 )
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
-from nnvm._core.runtime.system cimport monotonic_nanoseconds, yield_processor
+from nnvm._core.runtime.system cimport (
+    float_mode,
+    monotonic_nanoseconds,
+    set_float_mode,
+    yield_processor,
+)
 from nnvm._core.runtime.task cimport Context, check_signals
 
 from contextvars import ContextVar
@@ -60,6 +65,7 @@ cdef int wanted = 1
 cdef atomic taken, ticket, finished, last_light_job, light_work
 cdef ChunkFunction current_function
 cdef void* current_job
+cdef uint32_t current_float_mode  # the caller's, which a library such as PyTorch may change
 
 
 def get_thread_count():
@@ -112,7 +118,7 @@ cdef int threads_for(double work, int threads) noexcept nogil:
 cdef void run_chunks(
     ChunkFunction function, void* job, int chunks, int threads, Context* context
 ) noexcept nogil:
-    global current_function, current_job
+    global current_function, current_job, current_float_mode
     cdef int chunk, thread
     cdef int64_t deadline
     threads = min(threads, chunks)
@@ -121,7 +127,7 @@ cdef void run_chunks(
             function(job, chunk, 0)
         store_fence()
         return
-    current_function, current_job = function, job
+    current_function, current_job, current_float_mode = function, job, float_mode()
     store(&finished, 0)
     store(&ticket, (<int64_t>threads << 2 * FIELD) | (<int64_t>chunks << FIELD))
     for thread in range(1, threads):
@@ -156,6 +162,8 @@ cdef void _run_unclaimed(int thread) noexcept nogil:
         else:
             remaining, front = seen - (share << FIELD), back - share
         if replace(&ticket, seen, remaining):
+            if thread and not done:
+                set_float_mode(current_float_mode)
             for chunk in range(front, front + share):
                 current_function(current_job, chunk, thread)
             done += share

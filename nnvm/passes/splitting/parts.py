@@ -270,7 +270,7 @@ _MOVERS = {Fusion.VIEW: ViewRule, Fusion.RESHAPE: ReshapeRule, Fusion.ASSEMBLE: 
 
 
 def rule_for(node: Node) -> Rule:
-    if not node.op.pure:
+    if not (node.op.pure or node.op.get_attr("may_repeat")):
         raise refuse(node, "it is not pure, and a chunk may be computed more than once")
     mover = _MOVERS.get(node.op.fusion)
     return mover(node) if mover else Rule(node, axes_of(node))

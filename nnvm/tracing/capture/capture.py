@@ -6,7 +6,7 @@ import gc
 import operator
 import os
 from collections.abc import Callable
-from types import CodeType, MappingProxyType, ModuleType, SimpleNamespace
+from types import CodeType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from nnvm.errors import TraceError
 from nnvm.tracing.capture import classes, containers, effects, functions, layout, modules, origin
 from nnvm.tracing.capture.callee import is_loaded_to_be_called
 from nnvm.tracing.capture.foreign import view_foreign
-from nnvm.tracing.capture.instances import CapturedInstance, view_instance
+from nnvm.tracing.capture.instances import CapturedInstance, is_all_fields, view_instance
 from nnvm.tracing.capture.tape import MISSING, Recorder, Substitutes, Tape, is_plain
 
 T = TypeVar("T")
@@ -28,6 +28,13 @@ def _is_array(value: object) -> bool:
     if issubclass(cls, np.ndarray) or is_chunked(value):
         return True
     return origin.package_of(cls.__module__) in ("pandas", "xarray") and hasattr(cls, "__array__")
+
+
+def _is_read_on_each_call(value: object) -> bool:
+    """Whether its stand-in guards all that it tells, so that an equal object would do as well."""
+    if type(value) in (dict, list, SimpleNamespace):
+        return True
+    return not type(value).__weakrefoffset__ and is_all_fields(value)
 
 
 def _view_mapping_proxy(capture: Capture, real: object) -> Any:
@@ -50,7 +57,8 @@ class Capture:
     """The stand-ins of one trace.
 
     `substitutes` tells what traced code gets in the place of a library's objects. The tracer
-    needs `view`, `unwrap`, `knows`, `is_stand_in` and `finish`; the rest serves the stand-ins.
+    needs `view`, `unwrap`, `knows`, `is_stand_in`, `finish` and `close`; the rest serves the
+    stand-ins. An object of nnvm's stands for itself, unless it has a method `_stand_in(capture)`.
     """
 
     def __init__(self, recorder: Recorder, substitutes: Substitutes) -> None:
@@ -107,6 +115,11 @@ class Capture:
                     subject += f", assigned at {line},"
                 self.refuse(subject, effects.WRITE)
 
+    def close(self) -> None:
+        """Lets go of the real objects. Stand-ins form cycles, so they outlive the trace."""
+        for table in (self._stand_ins, self._reals, self._made, self.instances, self._watched):
+            table.clear()
+
     def refuse(self, subject: str, effect: effects.Effect) -> NoReturn:
         raise TraceError(f"{subject} {effect.problem}. {effect.remedy}")
 
@@ -154,7 +167,22 @@ class Capture:
             # By item, so that a new tuple of similar arrays needs no new trace.
             self.tape.expect(self.tape.call(type, slot))
             return self.once(("tuple", slot), lambda: self.load_items(slot))
-        return self.view(self.tape.expect(slot))
+        if type(value) is MethodType:  # By its parts, as each access makes a new one.
+            self.tape.expect(self.tape.call(type, slot))
+        elif _is_read_on_each_call(value):
+            self.tape.expect_address(slot)
+        else:
+            self.tape.expect(slot)
+        if not is_plain(value):
+            self.tape.find_in(slot)
+        return self.view(value)
+
+    def part(self, real: object, name: str) -> Any:
+        """The stand-in for an attribute that never changes."""
+        if self.tape.was_found(real):
+            return self.read(getattr, real, name)
+        value = getattr(real, name)
+        return tuple(map(self.view, value)) if type(value) is tuple else self.view(value)
 
     def load_items(
         self, slot: int, load: Callable[[Capture, int], Any] | None = None
@@ -178,7 +206,9 @@ class Capture:
         cls = type(value)
         if id(value) in modules.GATEWAYS:
             return modules.GATEWAYS[id(value)](self)
-        if origin.package_of(cls.__module__) == "nnvm" or isinstance(cls, classes.ShadowType):
+        if origin.package_of(cls.__module__) == "nnvm":
+            return value._stand_in(self) if hasattr(cls, "_stand_in") else value
+        if isinstance(cls, classes.ShadowType):
             return value
         if issubclass(cls, ModuleType):
             return modules.view_module(self, value)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnvm._core.calls.tape import has_contents
 from nnvm.tracing.capture import layout
 from nnvm.tracing.capture.effects import HIDDEN, refused
 from nnvm.tracing.capture.origin import is_library, is_user_function, package_of
@@ -22,20 +23,25 @@ if TYPE_CHECKING:
     from nnvm.tracing.capture.capture import Capture
 
 
-def _fingerprint(buffer: Any) -> tuple[object, ...]:
-    contents = np.asarray(buffer)
-    return contents.dtype.str, contents.shape, contents.tobytes()
+def _contents(buffer: Any) -> tuple[tuple[object, ...], bytes]:
+    array = np.asarray(buffer)
+    return (array.dtype, array.shape, array.strides), array.tobytes("A")
 
 
-def _copy_buffer(capture: Capture, slot: int) -> Any:
-    capture.tape.expect(capture.tape.call(_fingerprint, slot))
-    real = capture.tape.value(slot)
+def copy_buffer(capture: Capture, slot: int) -> Any:
+    """A copy of the slot's array or other buffer, whose contents later calls must find again."""
+    tape = capture.tape
+    real = tape.value(slot)
+    contents = map(tape.hold, _contents(real))
+    tape.expect(tape.call(has_contents, tape.call(np.asarray, slot), *contents))
     duplicate = copy.copy(real)
     if isinstance(real, np.ndarray) and real.dtype == object:
         items = capture.tape.call(np.ndarray.tolist, capture.tape.call(np.ravel, slot))
         for index, item in zip(np.ndindex(real.shape), _copy_state(capture, items), strict=True):
             duplicate[index] = item
-    capture.watch(f"a {type(real).__name__}", lambda: {0: _fingerprint(duplicate)})
+    before = _contents(duplicate)
+    name = f"a {type(real).__name__}"
+    capture.watch(name, lambda: {0: has_contents(np.asarray(duplicate), *before)})
     return duplicate
 
 
@@ -44,7 +50,7 @@ def _copy_state(capture: Capture, slot: int, may_change: bool = False) -> Any:
     value = tape.value(slot)
     cls = type(value)
     if cls is np.ndarray:
-        return _copy_buffer(capture, slot)
+        return copy_buffer(capture, slot)
     if cls not in (tuple, list, dict) or is_plain(value):
         return capture.load(slot)
     tape.expect(tape.call(type, slot))
@@ -59,9 +65,10 @@ def _copy_fields(capture: Capture, real: object, duplicate: object) -> None:
     tape = capture.tape
     fields = tape.read(layout.fields_of, real)
     values = []
+    has_caches = package_of(type(real).__module__) != "nnvm"
     for name in tape.expect(tape.call(tuple, fields)):
         slot = tape.call(dict.get, fields, tape.hold(name))
-        value = _copy_state(capture, slot, may_change=name.startswith("_"))
+        value = _copy_state(capture, slot, may_change=has_caches and name.startswith("_"))
         layout.set_field(duplicate, name, value)
         values.append((name, value))
     # A library may fill a cache: a private field that was absent or None.
@@ -98,7 +105,7 @@ def _hashes_by_value(real: object) -> bool:
 def view_foreign(capture: Capture, real: Any) -> Any:
     cls = type(real)
     if cls in (bytearray, array.array, np.void):
-        return _copy_buffer(capture, capture.tape.hold(real))
+        return copy_buffer(capture, capture.tape.hold(real))
     if cls is slice:
         return slice(*map(capture.view, (real.start, real.stop, real.step)))
     restricted = capture.view(cls) if is_library(cls.__module__) else cls

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from types import (
     BuiltinMethodType,
@@ -16,24 +17,17 @@ from typing import TYPE_CHECKING, Any
 
 from nnvm.tracing.capture.containers import DictView
 from nnvm.tracing.capture.modules import view_globals
-from nnvm.tracing.capture.origin import is_library, is_user_function, package_of
+from nnvm.tracing.capture.origin import (
+    cell_contents,
+    is_library,
+    is_user_function,
+    package_of,
+    wraps_user_function,
+)
 from nnvm.tracing.capture.tape import MISSING
 
 if TYPE_CHECKING:
     from nnvm.tracing.capture.capture import Capture
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
-
-
-def _wraps_user_function(function: Any) -> bool:
-    while function is not None and not is_user_function(function):
-        function = getattr(function, "__wrapped__", None)
-    return function is not None
 
 
 def _view_function(capture: Capture, real: FunctionType) -> Any:
@@ -42,7 +36,7 @@ def _view_function(capture: Capture, real: FunctionType) -> Any:
     if is_user_function(real):
         return _rebuild(capture, real, view_globals(capture, real.__globals__))
     module = real.__globals__["__name__"]
-    if package_of(module) == "nnvm" or not _wraps_user_function(real):
+    if package_of(module) == "nnvm" or not wraps_user_function(real):
         return real
     if module == "functools" and hasattr(real, "registry"):
         return _view_single_dispatch(capture, real)
@@ -54,7 +48,7 @@ def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) ->
     capture.codes.append(code)
     real_cells = real.__closure__ or ()
     new_cells = [cell for cell in real_cells if not capture.knows(cell)]
-    cells = tuple(map(capture.view, real_cells))
+    cells = _view_cells(capture, real)
     function = FunctionType(code, namespace, real.__name__, None, cells)
     function.__qualname__ = real.__qualname__
     capture.remember(real, function)  # Before its cells, which may lead back to it.
@@ -65,19 +59,30 @@ def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) ->
         function.__defaults__ = capture.read(getattr, real, "__defaults__")
     if real.__kwdefaults__:
         function.__kwdefaults__ = capture.read(getattr, real, "__kwdefaults__").copy()
-    if capture.guard(bool, vars(real)):
+    if vars(real):
         vars(function).update(capture.read(vars, real).copy())
+    else:
+        capture.guard(len, vars(real))
     capture.watch(f"the function {real.__name__}", vars(function).copy)
     return function
 
 
+def _view_cells(capture: Capture, real: FunctionType) -> tuple[CellType, ...]:
+    """A function keeps its cells, so they need no guard. But the tape must not hold them."""
+    cells, tape = real.__closure__ or (), capture.tape
+    for position in range(len(cells)) if tape.was_found(real) else ():
+        closure = tape.read(getattr, real, "__closure__")
+        tape.find_in(tape.call(operator.getitem, closure, tape.hold(position)))
+    return tuple(map(capture.view, cells))
+
+
 def _fill_cell(capture: Capture, name: str, real: CellType) -> None:
     cell = capture.view(real)
-    if _contents(real) is MISSING:
-        capture.guard(_contents, real)
+    if cell_contents(real) is MISSING:
+        capture.guard(cell_contents, real)
     else:
         cell.cell_contents = capture.read(getattr, real, "cell_contents")
-    capture.watch("an enclosing function", lambda: {name: _contents(cell)})
+    capture.watch("an enclosing function", lambda: {name: cell_contents(cell)})
 
 
 def _view_single_dispatch(capture: Capture, real: Any) -> Any:
@@ -89,33 +94,33 @@ def _view_single_dispatch(capture: Capture, real: Any) -> Any:
 
 def _view_method(capture: Capture, real: Any) -> Any:
     owner = real.__self__
-    if owner is None or isinstance(owner, ModuleType):
+    if type(real) is not MethodType and (owner is None or isinstance(owner, ModuleType)):
         return real
-    viewed_owner = capture.view(owner)
-    if type(real) is MethodType and (
-        _wraps_user_function(real.__func__) or not is_library(real.__module__)
-    ):
-        return MethodType(capture.view(real.__func__), viewed_owner)
+    viewed_owner = capture.part(real, "__self__")
+    if type(real) is MethodType:
+        function = capture.part(real, "__func__")
+        if wraps_user_function(real.__func__) or not is_library(real.__module__):
+            return MethodType(function, viewed_owner)
+        if viewed_owner is owner or not hasattr(type(owner), real.__name__):
+            return MethodType(real.__func__, viewed_owner)
     if viewed_owner is owner:
         return real
-    if type(real) is MethodType and not hasattr(type(owner), real.__name__):
-        return MethodType(real.__func__, viewed_owner)
     # By name, so that the stand-in can refuse `history.append` or `rng.normal`.
     return getattr(viewed_owner, real.__name__)
 
 
 def _view_partial(capture: Capture, real: functools.partial[Any]) -> Any:
-    arguments = map(capture.view, real.args)
-    return functools.partial(capture.view(real.func), *arguments, **capture.view(real.keywords))
+    function, args, keywords = (capture.part(real, name) for name in ("func", "args", "keywords"))
+    return functools.partial(function, *args, **keywords)
 
 
 def _view_cached(capture: Capture, real: Any) -> Any:
     """The real cache would keep tracers and hide reads, so the trace has one of its own."""
-    if not _wraps_user_function(real):
+    if not wraps_user_function(real):
         return real
 
     def uncached(*args: object, **kwargs: object) -> Any:
-        return capture.view(real.__wrapped__)(*args, **kwargs)
+        return capture.part(real, "__wrapped__")(*args, **kwargs)
 
     cached = functools.lru_cache(**real.cache_parameters())(uncached)
 

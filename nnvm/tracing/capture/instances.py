@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from nnvm.tracing.capture import layout
-from nnvm.tracing.capture.classes import shadow_of
+from nnvm.tracing.capture.classes import needs_shadow, shadow_of
 from nnvm.tracing.capture.effects import HIDDEN, refused
 from nnvm.tracing.capture.tape import MISSING
 
@@ -51,6 +51,11 @@ class CapturedInstance:
         tape = self._capture.tape
         for name in tape.expect(tape.call(tuple, tape.read(layout.fields_of, self.real))):
             self.load(name)
+
+
+def is_all_fields(real: object) -> bool:
+    """Whether it is of a user's class, with no state but its fields and a tuple's items."""
+    return needs_shadow(type(real)) and layout.builtin_base(type(real)) in (object, tuple)
 
 
 def view_instance(capture: Capture, real: Any) -> Any:

@@ -19,7 +19,7 @@ _BASES = frozenset((*_SCALARS, *_FROZEN, *_MAPPINGS, *_COLLECTIONS, SimpleNamesp
 class_dict: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
 
 
-def _builtin_base(cls: type) -> Any:
+def builtin_base(cls: type) -> Any:
     return next(base for base in cls.__mro__ if base in _BASES)
 
 
@@ -60,7 +60,7 @@ def set_field(instance: object, name: str, value: object) -> None:
 
 def items_of(instance: Any) -> tuple[Any, ...]:
     """What the builtin base of an instance holds. Keys and values alternate."""
-    base = _builtin_base(type(instance))
+    base = builtin_base(type(instance))
     if base in _MAPPINGS:
         return tuple(part for pair in base.items(instance) for part in pair)
     if base in _FROZEN or base in _COLLECTIONS:
@@ -74,7 +74,7 @@ def is_container(instance: object) -> bool:
 
 def blank(cls: type, like: Any, items: tuple[Any, ...]) -> Any:
     """An instance with these items and no fields, or None if the class keeps its state in C."""
-    base = _builtin_base(cls)
+    base = builtin_base(cls)
     arguments = base.__getnewargs__(like) if base in _SCALARS else (items,) * (base in _FROZEN)
     try:
         instance = base.__new__(cls, *arguments)

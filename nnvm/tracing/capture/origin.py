@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
+
+from nnvm.tracing.capture.tape import MISSING
 
 # Only these and the standard library are taken as pure. Where a package is installed says nothing
 # about who wrote it, so any other is followed like the user's own.
@@ -13,6 +15,7 @@ _LIBRARIES = frozenset(
     | {"_pytest"}  # which a failing `assert` calls, in a module of tests
 )
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_IMMUTABLE_TYPE = 1 << 8  # a flag of classes that are written in C
 
 
 def package_of(module_name: object) -> str:
@@ -35,12 +38,34 @@ def is_user_function(value: object) -> bool:
     return type(value) is FunctionType and not is_library(dict.get(value.__globals__, "__name__"))
 
 
+def cell_contents(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def wraps_user_function(function: object) -> bool:
+    """Whether it is the user's, or a library's decorator around one that is."""
+    while function is not None and not is_user_function(function):
+        cells = function.__closure__ if type(function) is FunctionType else None
+        if any(is_user_function(cell_contents(cell)) for cell in cells or ()):
+            return True
+        function = getattr(function, "__wrapped__", None)
+    return function is not None
+
+
+def is_user_wrapper(function: object) -> bool:
+    """By its code, as `functools.wraps` gives any wrapper the names of what it wraps."""
+    is_in_python = not type(function).__flags__ & _IMMUTABLE_TYPE
+    return wraps_user_function(function) or (is_in_python and is_user_class(type(function)))
+
+
 def is_user_class(cls: type) -> bool:
     if cls.__module__ in ("builtins", "types", "abc"):
         # Classes made by exec, make_dataclass or a bare metaclass call claim these modules.
-        immutable_flag = 1 << 8
         is_exported = getattr(sys.modules[cls.__module__], cls.__name__, None) is cls
-        return not (cls.__flags__ & immutable_flag or is_exported)
+        return not (cls.__flags__ & _IMMUTABLE_TYPE or is_exported)
     return not is_library(cls.__module__)
 
 

@@ -35,6 +35,9 @@ class Recorder(Protocol):
     def expect(self, slot: int, /) -> None:
         """Trace again unless the slot holds the same object, or an equal plain value."""
 
+    def expect_address(self, slot: int, /) -> None:
+        """Trace again unless the slot holds the same object, or one that has taken its place."""
+
     def array(self, slot: int, /) -> Any:
         """The read-only tracer that makes the slot's array a run-time input."""
 
@@ -54,16 +57,21 @@ class Substitutes(Protocol):
 
 
 class Tape:
-    """A recorder that is never asked the same thing twice."""
+    """A recorder that is never asked the same thing twice.
+
+    An object that was found in a slot is read through that slot, so the tape need not hold it.
+    """
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._held: dict[object, int] = {}
         self._calls: dict[object, int] = {}
         self._settled: set[int] = set()
+        self._found: set[int] = set()
         self.value = recorder.value
 
     def hold(self, value: object) -> int:
+        """A slot that has this object on every call that passes the guards."""
         key = (value,) if type(value) in (str, int) else id(value)
         if key not in self._held:
             self._held[key] = self._recorder.hold(value)
@@ -86,3 +94,19 @@ class Tape:
             self._settled.add(slot)
             self._recorder.expect(slot)
         return self.value(slot)
+
+    def expect_address(self, slot: int) -> Any:
+        """As `expect`, for an object of which every use is read through the tape."""
+        if slot not in self._settled:
+            self._settled.add(slot)
+            self._recorder.expect_address(slot)
+        return self.value(slot)
+
+    def find_in(self, slot: int) -> None:
+        """From here on, reads of the slot's object go through that slot."""
+        key = id(self.value(slot))
+        if self._held.setdefault(key, slot) == slot:
+            self._found.add(key)
+
+    def was_found(self, value: object) -> bool:
+        return id(value) in self._found
