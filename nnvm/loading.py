@@ -4,15 +4,17 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
-from nnvm.errors import InvalidValueError
+from nnvm.errors import FormatError, InvalidValueError
 from nnvm.formats import archive
 from nnvm.formats.files import FilePath, reading, replacing
+from nnvm.formats.given_params import arrays_by_spelling
 from nnvm.formats.graph_json import read_document
 from nnvm.formats.mxnet.checkpoint import find_parameters, is_mxnet
 from nnvm.formats.onnx import read_onnx
 from nnvm.formats.signature import Inputs
 from nnvm.ir.graph import Graph
 from nnvm.ir.json_text import parse_json
+from nnvm.ir.naming import abbreviate
 from nnvm.variables import VariableSpace, packing
 from nnvm.variables import load as load_variables
 
@@ -89,7 +91,16 @@ def _read_graph_json(path: str, max_bytes: int | None) -> Contents:
     document = parse_json(_read_bytes(path), "the graph")
     found = find_parameters(path) if is_mxnet(document) else None
     space = VariableSpace() if found is None else load_variables(found, max_bytes=max_bytes)
-    return _graph_in(document, space), space
+    graph = _graph_in(document, space)
+    names = [node.name for node in graph.variables]
+    # A checkpoint may hold more than a graph that was cut or edited reads.
+    if len(space) and not arrays_by_spelling(space).keys() & names:
+        raise FormatError(
+            f"the parameters beside it ({abbreviate(list(map(str, space)), 3)}) name no variable "
+            f"of the graph ({abbreviate(names, 3)}); choose those of save_checkpoint or export "
+            "with params=, or none with params={}"
+        )
+    return graph, space
 
 
 def _read_graph_json_with(path: str, given: Mapping[Any, Any]) -> Graph:
@@ -102,7 +113,7 @@ def _graph_in(document: Any, space: VariableSpace) -> Graph:
         return read_document(document)
     from nnvm.formats.mxnet.importer import import_graph  # slow to import
 
-    return import_graph(document, space.arrays())
+    return import_graph(document, arrays_by_spelling(space))
 
 
 FORMATS = {

@@ -12,6 +12,7 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import ArgumentError, InvalidValueError, TraceError
 from nnvm.formats.files import FilePath
+from nnvm.formats.given_params import match_params
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names, visible_outputs
 from nnvm.ir.symbol import Group, Symbol
@@ -51,16 +52,26 @@ def compile(outputs: Symbol | Group | Graph, variables: Variables | None = None)
 
 
 def load(
-    path: FilePath, params: FilePath | Variables | None = None, *, max_bytes: int | None = None
+    path: FilePath,
+    params: FilePath | Variables | None = None,
+    *,
+    ignore_unused: bool = False,
+    max_bytes: int | None = None,
 ) -> "Model":
     """The model in a file. `params`, a file or a mapping, adds variables or replaces its own.
 
-    `max_bytes` bounds what compressed data may expand to, as in `nnvm.variables.load`.
+    A key of `params` that matches nothing is an error. With `ignore_unused` it is left out, as
+    long as another key matches. `max_bytes` bounds what compressed data may expand to, as in
+    `nnvm.variables.load`.
     """
     if isinstance(params, str | os.PathLike):
         params = load_variables(params, max_bytes=max_bytes)
     graph, space = read_model(path, max_bytes, params if isinstance(params, Mapping) else None)
-    for variable in _as_space(params, graph).values():
+    given = _filled_space(params, graph)
+    names = [node.name for node in graph.variables]
+    if kept := {name for name, variable in given.items() if not variable.removable}:
+        names += [name for name in _intermediates(graph) if name in kept]
+    for variable in match_params(given, dict.fromkeys(names), space, ignore_unused):
         space.replace(variable)
     return compile(graph, space)
 
@@ -180,6 +191,18 @@ class Model(Compiled):
 def _as_space(variables: Variables | None, graph: Graph) -> VariableSpace:
     if isinstance(variables, VariableSpace):
         return variables
+    space = _filled_space(variables, graph)
+    inputs = dict.fromkeys(node.name for node in graph.variables)
+    kept = [name for name in space if name not in inputs and not space[name].removable]
+    _refuse_unknown(kept, _intermediates(graph) if kept else (), "intermediate")
+    _refuse_unknown([name for name in space if name not in kept], inputs)
+    return space
+
+
+def _filled_space(variables: Variables | None, graph: Graph) -> VariableSpace:
+    """Whatever the names are. A Python number takes the dtype that the graph declares."""
+    if isinstance(variables, VariableSpace):
+        return variables
     if variables is not None and not isinstance(variables, Mapping):
         raise ArgumentError(f"variables are given by name, not in a {type(variables).__name__}")
     inputs = {node.name: node for node in graph.variables}
@@ -189,9 +212,6 @@ def _as_space(variables: Variables | None, graph: Graph) -> VariableSpace:
             dtype = inputs[name].dtype
             value = np.array(value, None if dtype is None else np.result_type(dtype, value))
         space[name] = value
-    kept = [name for name in space if name not in inputs and not space[name].removable]
-    _refuse_unknown(kept, _intermediates(graph) if kept else (), "intermediate")
-    _refuse_unknown([name for name in space if name not in kept], inputs)
     return space
 
 

@@ -20,6 +20,7 @@ _REMEDIES = {
     r"params=, or none with params=\{\}": "--params, or none with --no-params",
     r"convert it with \.astype": "convert it with --cast",
     r"a model takes its inputs by name, and needs": "the model also needs",
+    r"pass ignore_unused=True": "pass --ignore-unused",
     r"a larger max_bytes": "a larger --max-bytes",
 }
 

@@ -13,6 +13,21 @@ from nnvm.ops.dims import Dim
 _MISUSE = 2
 
 
+class _Once(argparse.Action):
+    """Stores a value. By default, a second one would silently take the place of the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if option_string and getattr(namespace, self.dest) not in (None, values):
+            parser.error(f"{option_string} is given twice")
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(_MISUSE, f"nnvm: error: {printable(message)} (see {self.prog} --help)\n")
@@ -27,7 +42,8 @@ def _count(text: str) -> int:
 def _shape(text: str) -> tuple[str, tuple[Dim, ...]]:
     """The input's name, which may be empty, and its sizes."""
     name, _, sizes = text.rpartition("=")
-    items = [item.strip() for item in sizes.strip("[]()").split(",") if item.strip()]
+    listing = sizes.strip("[]() ").removesuffix(",")
+    items = [item.strip() for item in listing.split(",")] if listing else []
     if not all(re.fullmatch(r"[0-9]{1,18}|[A-Za-z_]\w*", item) for item in items):
         raise argparse.ArgumentTypeError(f"'{text}' is not a shape such as data=batch,3,224,224")
     return name, tuple(int(item) if item.isdigit() else item for item in items)
@@ -41,6 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
     def add(command: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         about = command.__doc__
         each = subparsers.add_parser(command.__name__, help=about, description=about)
+        each.register("action", None, _Once)
         each.set_defaults(command=command)
         _add_model(each)
         return each
@@ -97,6 +114,11 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         action="store_const",
         const={},
         help="do not look for weights beside an MXNet graph",
+    )
+    parser.add_argument(
+        "--ignore-unused",
+        action="store_true",
+        help="leave out the arrays of --params that the model has no name for",
     )
     parser.add_argument(
         "--max-bytes", type=_count, metavar="N", help="what a compressed file may expand to"

@@ -37,6 +37,10 @@ def run_in_batches(model: Model, inputs: Arrays, size: int | None, shows_progres
     if too_long:
         size = _fixed_size(cut[0], fixed[cut[0]], total, size)
         cut += [name for name in lengths if name not in fixed and lengths[name] == total]
+    elif size is not None and not free:
+        for name, rows in fixed.items():
+            if size < rows:
+                raise _fixes_batch(name, rows)
     if size is None or size >= total:
         rows = max(total, 1)
         with contextlib.closing(with_progress(rows, rows, shows_progress)) as batches:
@@ -53,9 +57,13 @@ def run_in_batches(model: Model, inputs: Arrays, size: int | None, shows_progres
     return {name: _joined(name, parts, axis) for name, axis in (axes or {}).items()}
 
 
+def _fixes_batch(name: str, rows: int) -> InvalidValueError:
+    return InvalidValueError(f"the model fixes the batch size of '{name}' at {rows}")
+
+
 def _fixed_size(name: str, rows: int, total: int, wanted: int | None) -> int:
     if wanted not in (None, rows):
-        raise InvalidValueError(f"the model fixes the batch size of '{name}' at {rows}")
+        raise _fixes_batch(name, rows)
     if total % rows:
         raise InvalidValueError(
             f"the model takes '{name}' in batches of {rows}, and it has {total} rows"

@@ -28,6 +28,7 @@ from nnvm.formats.signature import Inputs, declare, result_names, weights_of, wi
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
 from nnvm.model import Model, load
+from nnvm.ops.shapes import bind_names
 from nnvm.variables.values import Array
 
 _MOST_INPUTS_LISTED = 12
@@ -115,7 +116,9 @@ def profile(options: Namespace) -> None:
     model = _load(options)
     inputs = _inputs(options, model)
     examples = {name: x for name, x in inputs.items() if name not in model.variables}
-    graph = _with_fixed_sizes(model, {**_shapes(options, model), **examples})
+    shapes = _shapes(options, model)
+    bind_names((name, shapes[name], x.shape) for name, x in inputs.items() if name in shapes)
+    graph = _with_fixed_sizes(model, {**shapes, **examples})
     inputs |= {x.name: _made_up(x) for x in graph.variables if x.name not in inputs}
 
     def time_call() -> float:
@@ -138,7 +141,15 @@ def profile(options: Namespace) -> None:
 def _load(options: Namespace) -> Model:
     if getattr(options, "threads", None):
         set_num_threads(options.threads)
-    return load(options.model, options.params, max_bytes=options.max_bytes)
+    model = load(
+        options.model,
+        options.params,
+        ignore_unused=options.ignore_unused,
+        max_bytes=options.max_bytes,
+    )
+    if options.params == {} and weights_of(model.graph, model.variables):
+        raise ArgumentError(f"--no-params is for MXNet's graphs; {options.model} holds its weights")
+    return model
 
 
 def _output_suffix(options: Namespace, *suffixes: str) -> str:
@@ -162,10 +173,13 @@ def _inputs(options: Namespace, model: Model) -> dict[str, Array]:
 
 
 def _shapes(options: Namespace, model: Model) -> Inputs:
-    return {
-        name or only_input(_needed(model), "--shape NAME=1,3"): shape
-        for name, shape in options.shape
-    }
+    shapes = {}
+    for name, shape in options.shape:
+        name = name or only_input(_needed(model), "--shape NAME=1,3")
+        if name in shapes:
+            raise ArgumentError(f"the shape of '{name}' is given twice")
+        shapes[name] = shape
+    return shapes
 
 
 def _with_fixed_sizes(model: Model, shapes: Inputs) -> Graph:

@@ -113,7 +113,7 @@ def _var_type(variable: Variable) -> VarType:
     return VarType.CONSTANT if variable.kind == Kind.CONSTANT else VarType.VARIABLE
 
 
-def _split_prefix(stored_name: str) -> tuple[str | None, str]:
+def split_prefix(stored_name: str) -> tuple[str | None, str]:
     prefix, _, name = stored_name.partition(":")
     return (prefix, name) if prefix in PREFIXES and name else (None, stored_name)
 
@@ -125,14 +125,14 @@ def _stored_name(variable: Variable) -> str | None:
 
 
 def _from_parameters(parameters: Sequence[params.Parameter]) -> VariableSpace:
-    uses = Counter(_split_prefix(name)[1] for name, _ in parameters if name)
+    uses = Counter(split_prefix(name)[1] for name, _ in parameters if name)
     space = VariableSpace()
     for position, (stored_name, array) in enumerate(parameters):
         with reading(f"array {position}"):
             if not stored_name:
                 space.add(Variable(array, id=position))
                 continue
-            prefix, name = _split_prefix(stored_name)
+            prefix, name = split_prefix(stored_name)
             if uses[name] > 1:  # Only the prefixes tell `arg:x` from `aux:x`.
                 prefix, name = None, stored_name
             space.add(Variable(array, name, prefix=prefix))

@@ -22,6 +22,7 @@ def bad_files(layer):
     np.save("objects.npy", np.array([{}]))
     np.save("words.npy", np.array(["a"]))
     np.savez("none.npz")
+    np.savez("tuned.npz", **{"fc.w": np.ones((3, 4), "f"), "fc_bias": np.ones(3, "f")})
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,13 @@ def bad_files(layer):
         ("inspect layer.nnvm --shape z=1,4", "no input 'z'"),
         ("inspect layer.nnvm --shape 1,5", "[1,5]"),
         ("inspect layer.nnvm --params absent.npz", "absent.npz: No such file"),
+        ("run layer.nnvm x.npy -o y.npy --params tuned.npz", "did you mean 'fc_weight'"),
+        ("convert layer.nnvm m.nnvm --params tuned.npz", "pass --ignore-unused"),
+        ("inspect layer.nnvm --params x.npy", "without a name"),
+        ("run layer.nnvm x.npy -o y.npy --no-params", "holds its weights"),
+        ("run layer.nnvm x.npy tuned.npz -o y.npy", "no input 'fc.w'"),
+        ("inspect layer.nnvm --shape 1,4 --shape x=2,4", "given twice"),
+        ("profile layer.nnvm x.npy --shape 2,4", "[2,4] and given [10,4]"),
         ("run layer.nnvm cut.npy -o y.npy", "cut.npy: "),
         ("run layer.nnvm rows.csv -o y.npy", "neither an .npy nor an .npz"),
         ("run layer.nnvm objects.npy -o y.npy", "dtype object"),
@@ -57,10 +65,25 @@ def test_bad_input(line, cause, bad_files, failure):
 
 @pytest.mark.parametrize(
     "line",
-    ["", "fly", "run m.nnvm x.npy", "run m.nnvm x.npy -o y.npy -b 0", "draw m.nnvm --shape -1x3"],
+    [
+        "",
+        "fly",
+        "run m.nnvm x.npy",
+        "run m.nnvm x.npy -o y.npy -b 0",
+        "draw m.nnvm --shape -1x3",
+        "draw m.nnvm --shape 1,,3",
+        "inspect m.nnvm --params a.npz --params b.npz",
+        "run m.nnvm x.npy -o y.npy -o z.npy",
+    ],
 )
 def test_wrong_usage(line, failure):
     assert "--help" in failure(line, status=2)
+
+
+def test_a_batch_size_that_the_model_cannot_take(save, failure):
+    save(lambda x: x + 1, x=(4,))
+    np.save("x.npy", np.ones(4))
+    assert "fixes the batch size" in failure("run m.nnvm x.npy -o y.npy -b 2")
 
 
 def test_several_inputs_and_outputs_need_names(save, failure):

@@ -115,3 +115,9 @@ def test_an_mxnet_model_before_and_after_conversion(graph_file, command):
     for model in (path, "m.onnx", "m.nnvm"):
         command(f"run '{model}' x.npy -o y.npy -b 4")
         assert_allclose(np.load("y.npy"), expected, atol=1e-5, strict=True)
+
+
+def test_unused_params_are_left_out_on_request(layer, command):
+    np.savez("w.npz", fc_weight=np.zeros((3, 4), "f"), fc_bias=np.ones(3, "f"), head=np.ones(1))
+    command("run layer.nnvm x.npy -o y.npy --params w.npz --ignore-unused")
+    assert np.array_equal(np.load("y.npy"), np.ones((10, 3)))

@@ -66,7 +66,7 @@ def test_params_replace_the_variables_of_the_file():
 def test_graph_json_loads_with_a_file_of_params(tmp_path):
     graph = nnvm.graph.create(sym.Variable("x") * sym.Variable("w"))
     (tmp_path / "g.json").write_text(graph.json())
-    variables.save(tmp_path / "w.npz", {"w": W, "unused": W})
+    variables.save(tmp_path / "w.npz", {"w": W})
     assert_array_equal(nnvm.load(tmp_path / "g.json", tmp_path / "w.npz")(x=X), X * W)
 
 

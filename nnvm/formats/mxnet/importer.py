@@ -24,7 +24,6 @@ from nnvm.formats.mxnet.symbol_json import (
 from nnvm.formats.mxnet.translation import TRANSLATIONS, Translation
 from nnvm.formats.translating import list_problems
 from nnvm.ir.graph import Graph
-from nnvm.ir.naming import abbreviate
 from nnvm.ir.variables import index_by_name, reserve_names
 from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import CASTING
@@ -64,14 +63,7 @@ def import_graph(parsed_json: Any, weights: Weights) -> Graph:
                 outputs[number] = [variables.declare(number)]
     with reading("heads"):
         graph = Graph(index_by_name([_entry(outputs, link) for link in document.heads]))
-    names = [node.name for node in graph.variables]
-    if weights and not weights.keys() & names:
-        raise FormatError(
-            f"the parameters ({abbreviate(list(map(str, weights)), 3)}) name no variable of the "
-            f"graph ({abbreviate(names, 3)}); pass those of save_checkpoint or export as params=, "
-            "or params={} for none"
-        )
-    reserve_names(names)
+    reserve_names(node.name for node in graph.variables)
     return graph
 
 
