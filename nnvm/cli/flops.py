@@ -9,11 +9,15 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm.ir.graph import Graph
 from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.elementwise import astype, copy
-from nnvm.ops.network.convolution import convolution_transpose
+from nnvm.ops.network.convolution import convolution, convolution_transpose
 from nnvm.ops.network.correlation import correlation
+from nnvm.ops.network.dense import dense
 from nnvm.ops.products import matmul
 from nnvm.ops.registry import Replacement
 from nnvm.ops.subgraph import Subgraph
+
+# Decomposing may list something for each position of an axis, whose size a file merely declares.
+_LONGEST_DECOMPOSED = 2**22
 
 
 class Flops(NamedTuple):
@@ -36,10 +40,16 @@ def count_flops(graph: Graph) -> Flops:
             x.type.is_static for x in node.inputs
         ):
             return None
+        if node.op not in (convolution, dense) and _longest_axis(node) > _LONGEST_DECOMPOSED:
+            return None
         simpler: Replacement = decompose(node)
         return simpler
 
     return _of_graph(IndexedGraph(map(Rewriter(rule, keep_order=False), graph.outputs)))
+
+
+def _longest_axis(node: Node) -> int:
+    return max((size for x in node.inputs for size in x.shape), default=0)
 
 
 def _of_graph(index: IndexedGraph) -> Flops:

@@ -28,6 +28,7 @@ Operand = tuple[ArrayLayout, Binding]
 Evaluate = Callable[[Subgraph, Sequence[Any]], list[Any]]
 
 INTERPRET = "interpret"  # the operator attribute `(evaluate, *arrays, **attrs)` to the results
+MOST_STEPS = 10**11
 _FLAG = TensorType((), np.dtype(bool))
 
 
@@ -143,6 +144,8 @@ def _plan_step(
 def _infer_scan(
     *types: TensorType, body: Subgraph, consts: int, carries: int, length: int, reverse: bool
 ) -> list[TensorType]:
+    if length > MOST_STEPS:
+        raise ShapeError(f"it takes {length:,} steps, and the limit is {MOST_STEPS:,}")
     first_walked = consts + carries
     _check_fit(types, [*body.inputs[:first_walked], *_stacked(body.inputs[first_walked:], length)])
     _check_fit(_types(body.outputs[:carries]), body.inputs[consts:first_walked])

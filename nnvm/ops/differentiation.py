@@ -199,7 +199,7 @@ deferred_gradient = Operator(
     "_gradient",
     inputs=("*arguments_seeds_and_xs",),
     attrs={"body": Attribute(as_subgraph), "heads": Attribute(operator.index)},
-    num_outputs=lambda body, heads: max(len(body.outputs) - heads, 1),
+    num_outputs=lambda body, heads: max(len(body.outputs) - max(heads, 0), 1),
     reads_context=True,
     infer=lambda *types, context, **attrs: _infer_deferred(*types, **attrs),
     expand=_expand_deferred,

@@ -18,6 +18,7 @@ _Terms = Mapping[tuple[str, ...], int]
 
 # Longer formulas tell a reader nothing, and could double in length at each node.
 _LONGEST_FORMULA = 200
+_MOST_TERMS = 10_000
 
 
 class _Operation(NamedTuple):
@@ -269,7 +270,15 @@ def _parse(text: str) -> _Formula:
         reader.expect(_Reader.END)
     except ValueError:
         return text
-    return formula
+    return formula if _most_terms(formula) <= _MOST_TERMS else text
+
+
+def _most_terms(formula: _Formula) -> int:
+    """A bound on the work of multiplying it out, which can double with each pair of brackets."""
+    if not isinstance(formula, _Operation):
+        return 1
+    left, right = _most_terms(formula.left), _most_terms(formula.right)
+    return left * right if formula.symbol == "*" else left + right
 
 
 class _Reader:

@@ -146,6 +146,8 @@ getitem = Operator(
 def _infer_compress(x: TensorType, mask: TensorType, axis: int, size: int | None) -> TensorType:
     if mask.dtype is not None and mask.dtype.kind != "b":
         raise DTypeError(f"a mask is boolean, not {mask.dtype}")
+    if size is not None and (size < 0 or 0 <= mask.size < size):
+        raise ShapeError(f"a mask of shape {format_shape(mask.shape)} cannot select {size} items")
     if x.shape is None or mask.shape is None:
         return TensorType(None, x.dtype)
     end = axis + len(mask.shape)

@@ -9,13 +9,14 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm.errors import InvalidValueError
+from nnvm.errors import InvalidValueError, RangeError
 from nnvm.ops import assembly, dims, elementwise, indexing, reductions, ufuncs, views
 from nnvm.ops.dims import Dim
 from nnvm.ops.dtypes import DType
+from nnvm.ops.gather import LARGEST_LISTED, iota
 from nnvm.ops.propagation import COMBINES_SIZES, FROM_TYPES, MOVES_SIZES
 from nnvm.ops.registry import Attribute, Fed, Operator
-from nnvm.ops.shapes import Dims, sizes
+from nnvm.ops.shapes import Dims, addressable, sizes
 
 _INT64 = np.dtype(np.int64)
 
@@ -49,7 +50,7 @@ def _filled(name: str, value: int) -> Operator:
             "shape": Attribute(sizes, fed=Fed.SIZES),
             "dtype": Attribute(numeric_dtype, np.dtype(float)),
         },
-        infer=TensorType,
+        infer=lambda shape, dtype: TensorType(addressable(shape), dtype),
         reference=lambda shape, dtype: np.full(shape, value, dtype),
         decompose=lambda node: views.broadcast_to(np.array(value, node.dtype), shape=node.shape),
         doc=f"An array of {name}.",
@@ -71,6 +72,8 @@ def _bounds(start: Any, stop: Any) -> tuple[Any, Any]:
 def _infer_arange(start: Dim, stop: Dim | EllipsisType, step: Dim, dtype: DType) -> TensorType:
     if step == 0:
         raise InvalidValueError("the step cannot be zero")
+    if any(isinstance(bound, int) and not -(2**63) <= bound < 2**63 for bound in (start, stop)):
+        raise RangeError("its bounds do not fit 64 bits")
     if not isinstance(step, int):
         return TensorType((None,), dtype)
     first, end = _bounds(start, stop)
@@ -81,11 +84,15 @@ def _infer_arange(start: Dim, stop: Dim | EllipsisType, step: Dim, dtype: DType)
 
 def _arange_array(start: int, stop: int | EllipsisType, step: int, dtype: DType) -> Any:
     first, end = _bounds(start, stop)
-    return np.arange(first, end, step).astype(dtype)
+    count = len(range(first, end, step))
+    return (np.arange(count) * (step if count > 1 else 0) + first).astype(dtype)
 
 
 def _decompose_arange(node: Node) -> Entry:
-    return as_entry(arange.reference(**node.attrs))
+    if node.type.size <= LARGEST_LISTED:
+        return as_entry(arange.reference(**node.attrs))
+    first, _ = _bounds(node.attrs["start"], node.attrs["stop"])
+    return elementwise.cast(iota(node.type.size, 0, first, node.attrs["step"]), node.dtype)
 
 
 arange: Operator = Operator(

@@ -24,6 +24,7 @@ from nnvm.ops.dims import Dim, floor_divide_dims, multiply_dims
 from nnvm.ops.registry import OPERATORS, Attribute, Fed, Operator, implements
 from nnvm.ops.shapes import (
     Dims,
+    addressable,
     check_broadcast,
     conflicts,
     integers,
@@ -70,7 +71,7 @@ def window_index(window: Window, grid: Sequence[int]) -> tuple[NDArray[np.intp],
 def _infer_view(x: TensorType, shape: tuple[int, ...], window: Window) -> TensorType:
     if x.size >= 0:
         check_window(window, x.shape, shape)
-    return TensorType(shape, x.dtype)
+    return TensorType(addressable(shape), x.dtype)
 
 
 def _simplify_view(node: Node) -> Entry | None:
@@ -152,7 +153,7 @@ def broadcast_axes(node: Node) -> tuple[int, ...]:
 
 def _infer_broadcast(x: TensorType, shape: Dims) -> TensorType:
     check_broadcast(x.shape, shape)
-    return TensorType(shape, x.dtype)
+    return TensorType(addressable(shape), x.dtype)
 
 
 def _decompose_broadcast(node: Node) -> Entry:
@@ -219,7 +220,7 @@ def _infer_reshape(x: TensorType, shape: Dims) -> TensorType:
             f"cannot reshape {format_shape(x.shape)} into {format_shape(shape)}; the sizes must "
             "have one product"
         )
-    return TensorType(result, x.dtype)
+    return TensorType(addressable(result), x.dtype)
 
 
 def _decompose_reshape(node: Node) -> Entry | None:

@@ -125,14 +125,18 @@ def _sweeps(taps: int, depth: int, longest: int) -> list[tuple[int, int, int, in
     return [(tap, 1, *part) for tap in range(taps) for part in _parts(depth, longest)]
 
 
+def _part_size(total: int, most: int) -> int:
+    return -(-total // -(-total // most))
+
+
 def _parts(total: int, most: int) -> list[tuple[int, int]]:
-    size = -(-total // -(-total // most))
+    size = _part_size(total, most)
     return [(start, min(size, total - start)) for start in range(0, total, size)]
 
 
 def _panel_columns(columns: int, itemsize: int) -> int:
     lanes: int = PRODUCTS.VECTOR_SIZE // itemsize
-    return _parts(-(-columns // lanes), PRODUCTS.PANEL_VECTORS)[0][1] * lanes
+    return _part_size(-(-columns // lanes), PRODUCTS.PANEL_VECTORS) * lanes
 
 
 def right_in_memory(batch: Axes, columns: int, stride: int, step: int, itemsize: int) -> Right:

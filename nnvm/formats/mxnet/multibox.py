@@ -8,6 +8,7 @@ from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
 from nnvm.formats.mxnet import PREFIX
 from nnvm.ops.network.detection import in_numpy, non_max_suppression, overlaps
+from nnvm.ops.network.layer import layer_dtype
 from nnvm.ops.registry import Attribute
 from nnvm.ops.shapes import merge_shapes
 
@@ -43,6 +44,8 @@ def _dims(known: TensorType, *expected: Any) -> Any:
 
 
 def _infer_detections(chances: TensorType, boxes: TensorType, **_: Any) -> TensorType:
+    layer_dtype(chances)
+    layer_dtype(boxes)
     batch, classes, count = _dims(chances, None, None, None)
     if classes in (0, 1):
         raise ShapeError("it needs a class besides the background")
@@ -90,6 +93,8 @@ detect = in_numpy(
 def _infer_matches(
     anchors: TensorType, labels: TensorType, background: TensorType, **_: Any
 ) -> list[TensorType]:
+    for known in (anchors, labels, background):
+        layer_dtype(known)
     batch, count = _dims(background, None, _dims(anchors, None, 4)[0])
     if _dims(labels, batch, None, None)[2] in range(5):
         raise ShapeError("a label has a class and the four numbers of a box")
@@ -122,7 +127,8 @@ def _match(anchors: Array, labels: Array, background: Array, **attrs: float) -> 
         (negatives,) = np.nonzero(~is_positive)
         if attrs["negatives"] > 0:  # only those that the network gets most wrong
             negatives = negatives[ratios[negatives].max(axis=1) < attrs["negative_overlap"]]
-            count = int(np.float32(is_positive.sum()) * np.float32(attrs["negatives"]))
+            ratio = min(attrs["negatives"], len(anchors))
+            count = int(np.float32(is_positive.sum()) * np.float32(ratio))
             negatives = negatives[np.argsort(background[image, negatives], stable=True)[:count]]
         matched = rows[objects[is_positive]]
         classes[image, negatives], classes[image, is_positive] = 0, matched[:, 0] + 1

@@ -21,7 +21,7 @@ from nnvm.ops.decomposition import Decomposer, build_subgraph
 from nnvm.ops.environment import GraphEnvironment, RuleContext
 from nnvm.ops.indexing import index_window
 from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import relax_shapes
+from nnvm.ops.shapes import merge_types, relax_shapes
 from nnvm.ops.sources import constant
 from nnvm.ops.subgraph import Subgraph, as_subgraph
 from nnvm.ops.ufuncs import less, logical_and
@@ -29,6 +29,7 @@ from nnvm.ops.views import strided
 
 MOST_UNROLLED_STEPS = 10_000
 COUNTER = TensorType((), INT64)
+_FLAG = TensorType((), np.dtype(bool))
 _FIRST_STEP = np.int64(0)
 
 
@@ -90,6 +91,9 @@ def _in_common(first: Sequence[TensorType], second: Sequence[TensorType]) -> lis
 def _infer_branch(
     *types: TensorType, context: RuleContext, if_true: Subgraph, if_false: Subgraph
 ) -> list[TensorType]:
+    merge_types(types[0], _FLAG)
+    if not if_true.outputs:
+        raise ShapeError("its branches have no outputs")
     return _in_common(_results(if_true, types[1:]), _results(if_false, types[1:]))
 
 
@@ -132,6 +136,11 @@ def row_of(known: TensorType) -> TensorType:
 def _infer_loop(
     *types: TensorType, context: RuleContext, body: Subgraph, carries: int, walked: int
 ) -> list[TensorType]:
+    if len(types) < 2 + carries + walked or len(body.outputs) <= max(carries, 1):
+        raise ShapeError("it has too few inputs, or its body too few outputs")
+    merge_types(types[0], COUNTER)
+    for flag in (types[1], body.outputs[0].type):
+        merge_types(flag, _FLAG)
     carried, sequences, outer = _parts(types, carries, walked)
     before = None
     while carried != before:
@@ -168,6 +177,8 @@ class _Loop:
         if Decomposer().value_of(step.outputs[0], self._node):
             starts = self._decomposer.value_of(self._starts, self._node)
             length = starts and self._decomposer.value_of(self._limit, self._node)
+        elif self._walked:
+            raise ShapeError("it scans its inputs, so it cannot also have a condition")
         elif len(step.outputs) == 2 + count and not self._decomposer.is_differentiating:
             return self._while(step)[2:]
         else:  # Stacks and reverse mode need the count of steps first, so they are taken twice.
@@ -200,8 +211,16 @@ class _Loop:
         body = build_subgraph(values, lambda *x: step(*x[1:flag], *x[flag + 1 :])[: len(carry)])
         return control.while_loop(*values, test=test, body=body).outputs
 
+    def _refuse_many_steps(self) -> None:
+        """Before any step is planned, if constants already tell that there are too many."""
+        facts = self._limit, self._starts, self._body.outputs[0]
+        limit, starts, goes_on = (Decomposer().value_of(x, self._node) for x in facts)
+        if starts and goes_on and limit is not None and limit > MOST_UNROLLED_STEPS:
+            raise _too_many_steps()
+
     def _unrolled(self) -> Sequence[Entry] | None:
         goes_on, carried, rows = self._starts, self._carried, list[list[Entry]]()
+        self._refuse_many_steps()
         for number in itertools.count():
             # What the reader has as inputs is kept from one stage for the next.
             kept = [*carried, *self._walked, *self._outer, *itertools.chain(*rows)]
@@ -212,9 +231,7 @@ class _Loop:
             if not holds:
                 break
             if number == MOST_UNROLLED_STEPS:
-                raise InvalidValueError(
-                    f"its shapes change from step to step, and it takes over {number:,} steps"
-                )
+                raise _too_many_steps()
             taken = [strided(x, *index_window(x.shape, (number,))) for x in self._walked]
             inputs = [as_entry(np.int64(number)), *carried, *taken, *self._outer]
             goes_on, *results = self._decomposer.inline(self._body, inputs)
@@ -222,6 +239,12 @@ class _Loop:
             rows.append(results[len(carried) :])
         stacks = [stack(*column) for column in zip(*rows, strict=True)]
         return [*carried, *(stacks or map(_no_rows, self._node.outputs[len(carried) :]))]
+
+
+def _too_many_steps() -> InvalidValueError:
+    return InvalidValueError(
+        f"its shapes change from step to step, and it takes over {MOST_UNROLLED_STEPS:,} steps"
+    )
 
 
 def _no_rows(stacked: Entry) -> Entry:

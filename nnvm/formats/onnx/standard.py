@@ -84,7 +84,7 @@ def check_operands(schema: Schema, inputs: Sequence[Any], outputs: int) -> None:
     formals, chosen = schema.inputs, dict[str, Any]()
     for position, x in enumerate(inputs):
         formal = formals[min(position, len(formals) - 1)]
-        if x is None and formal.option.name == "Single" and "optional" not in str(formal.types):
+        if x is None and formal.option.name != "Optional" and "optional" not in str(formal.types):
             raise FormatError(f"its input {formal.name} is missing")
         if not isinstance(x, Entry):
             continue

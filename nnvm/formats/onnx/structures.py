@@ -24,6 +24,7 @@ from nnvm.formats.translating import (
 )
 from nnvm.ir.symbol import Symbol
 from nnvm.ops.assembly import concatenate, stack
+from nnvm.ops.functions import MAX_OUTPUTS
 from nnvm.ops.indexing import getitem
 from nnvm.ops.sizes import shape
 from nnvm.ops.sources import new_variable
@@ -221,6 +222,8 @@ def _split(
         lengths = items_of(sizes)
     else:
         size, length = size_of(data, axis), 1 if split is None else _number(split)
+        if len(range(0, size, length)) > MAX_OUTPUTS:
+            raise FormatError(f"it makes a sequence of over {MAX_OUTPUTS:,} tensors")
         lengths = [min(length, size - start) for start in range(0, size, length)]
     parts = list(map(as_entry, pieces(data, lengths, axis)))
     return [parts if keepdims or split else [squeeze(part, axis=axis) for part in parts]]

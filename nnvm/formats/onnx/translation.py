@@ -98,10 +98,18 @@ class Translation:
     def _call(self, rule: Rule, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> Any:
         symbols: list[Symbol | None] = list(map(Symbol, inputs))
         for position in attrs["absent"]:
+            if not 0 <= position <= len(symbols):
+                raise ArgumentError(f"it has no input {position} that could be absent")
             symbols.insert(position, None)
         symbols += [None] * (len(self.input_names) - len(symbols))
         with blaming_attributes(inputs):
-            return rule(*symbols, **{key: attrs[key] for key in self.defaults})
+            try:
+                return rule(*symbols, **{key: attrs[key] for key in self.defaults})
+            except AttributeError as error:
+                # Only the standard tells which inputs are optional, and our own files lack it.
+                if error.obj is None and any(x is None for x in symbols):
+                    raise ArgumentError("an input that it needs is absent") from error
+                raise
 
     def _dtypes(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> list[Any]:
         dtype = self._dtype

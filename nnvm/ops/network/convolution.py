@@ -20,6 +20,7 @@ from nnvm.ops.network.sliding import (
     as_padding,
     channels_first,
     channels_last,
+    check_margin,
     per_axis,
     slides_for,
     split_padding,
@@ -63,10 +64,18 @@ def _result_dtype(*types: TensorType) -> DType | None:
     return dtype
 
 
-def _slides(positions: Sequence[Dim], kernel: Sequence[int], attrs: Any) -> list[Slide]:
+def _slides(
+    positions: Sequence[Dim], kernel: Sequence[int], attrs: Any, is_transposed: bool = False
+) -> list[Slide]:
     if 0 in kernel:
         raise ShapeError("the kernel has no elements")
-    return slides_for(positions, kernel, attrs["strides"], attrs["dilation"], attrs["padding"])
+    slides = slides_for(positions, kernel, attrs["strides"], attrs["dilation"], attrs["padding"])
+    for slide, size in zip(slides, positions, strict=True):
+        # A full convolution pads by the kernel, and a transposed one crops what strides add.
+        room = multiply_dims([size, slide.stride]) if is_transposed else size
+        check_margin("stride", slide.stride, add_dims([size, slide.kernel]))
+        slide.check_margins(add_dims([room, slide.kernel]))
+    return slides
 
 
 def transposed_slides(
@@ -77,8 +86,9 @@ def transposed_slides(
     slides: list[Slide] = []
     results: list[Dim] = []
     for slide, size, extra in zip(
-        _slides(positions, kernel, attrs), positions, extras, strict=True
+        _slides(positions, kernel, attrs, is_transposed=True), positions, extras, strict=True
     ):
+        check_margin("output_padding", extra, size)
         overhang = slide.reach + extra - slide.stride
         before, after = slide.before, slide.after
         if isinstance(attrs["padding"], str):

@@ -40,6 +40,7 @@ from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.views import broadcast_to, is_constant, reshape, transpose
 
 MOST_AXES = 3
+_LARGEST_SETTING = 2**40  # so that no offset in bytes overflows
 
 
 def slides_of(x: Any, w: Any, attrs: Mapping[str, Any]) -> list[Slide]:
@@ -71,7 +72,10 @@ def _infer(x: TensorType, w: TensorType, **attrs: Any) -> TensorType:
     fits = 3 <= len(x.shape) == len(w.shape) <= MOST_AXES + 2 and x.size and w.size
     if not fits or x.shape[-1] != w.shape[-2] * attrs["groups"] or w.shape[-1] % attrs["groups"]:
         raise ShapeError(f"weights of {format_shape(w.shape)} do not suit {format_shape(x.shape)}")
-    positions = map(Slide.positions, slides_of(x, w, attrs), x.shape[1:])
+    slides = slides_of(x, w, attrs)
+    if max(max(slide) for slide in slides) > _LARGEST_SETTING:
+        raise ShapeError(f"a stride, dilation or padding is over {_LARGEST_SETTING:,}")
+    positions = map(Slide.positions, slides, x.shape[1:])
     return TensorType((x.shape[0], *positions, w.shape[-1]), x.dtype)
 
 
@@ -94,6 +98,11 @@ def spread_back(
     The positions within one stride become channels, so that no zeros are multiplied.
     """
     rank = len(slides)
+    # A lone window moves nowhere, so a stride beyond it would only add channels of zeros.
+    slides = [
+        slide._replace(stride=min(slide.stride, slide.reach)) if count == 1 else slide
+        for slide, count in zip(slides, g.shape[1:], strict=False)
+    ]
     phases = [slide.stride for slide in slides]
     weights = _phases_as_filters(w, slides, groups)
     back, margins = [], []

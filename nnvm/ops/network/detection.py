@@ -23,6 +23,7 @@ from nnvm.ops.shapes import broadcast_shapes, merge_shapes, optional
 Array = NDArray[Any]
 
 FARTHEST_COORDINATE = 2.0**40
+_MOST_SAMPLES = 2**16
 
 
 def in_numpy(name: str, function: Callable[..., Any], **definition: Any) -> Operator:
@@ -111,8 +112,15 @@ non_max_suppression = in_numpy(
 
 
 def _infer_align(
-    data: TensorType, boxes: TensorType, images: TensorType, size: tuple[int, ...], **_: Any
+    data: TensorType,
+    boxes: TensorType,
+    images: TensorType,
+    size: tuple[int, ...],
+    samples: int | None,
+    **_: Any,
 ) -> TensorType:
+    if max(size, default=1) * (samples or 1) > _MOST_SAMPLES:
+        raise ShapeError(f"its bins take over {_MOST_SAMPLES:,} samples along an axis of a box")
     check_rank(data, 4, 4, "a batch, channels, a height and a width")
     check_integers("images", images)
     layer_dtype(boxes)

@@ -18,11 +18,16 @@ from nnvm.ops.fancy_indexing import ARRAY, gather
 from nnvm.ops.network.layer import ANY, FLOATS, check_rank, layer, layer_dtype, number, one_of
 from nnvm.ops.network.settings import flag
 from nnvm.ops.network.sliding import channels_last, per_axis
+from nnvm.ops.reductions import sum_
 from nnvm.ops.registry import Attribute, Fed
 from nnvm.ops.shapes import Dims, integers, normalize_axes, optional, sizes
 from nnvm.ops.views import broadcast_to, reshape, transpose
 
 Floats = Any  # an array of float64
+
+# Planning lists the taps of each new position, so their count must follow from that of the old.
+_FREE_SIZE, _MOST_GROWTH = 2**20, 2**10
+_MOST_SEPARATE_TAPS = 64
 
 _ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "floor": np.floor,
@@ -77,8 +82,16 @@ def resized_axes(axes: Sequence[int] | None, rank: int) -> Sequence[int]:
 
 def _scaled_size(size: Dim, scale: float) -> Dim:
     if isinstance(size, int):
-        return math.floor(size * scale)
+        return math.floor(min(size * scale, 2.0**63))
     return multiply_dims([size, int(scale)]) if scale.is_integer() else None
+
+
+def _check_growth(old: Dim, new: Dim) -> None:
+    if isinstance(old, int) and isinstance(new, int) and new > max(old * _MOST_GROWTH, _FREE_SIZE):
+        raise ShapeError(
+            f"an axis may grow to {_FREE_SIZE:,} or by a factor of {_MOST_GROWTH:,}, and not from "
+            f"{old:,} to {new:,}"
+        )
 
 
 def _new_shape(shape: Dims, size: Any, scale: Any, axes: Any, **_: Any) -> Dims:
@@ -88,6 +101,8 @@ def _new_shape(shape: Dims, size: Any, scale: Any, axes: Any, **_: Any) -> Dims:
     changed = dict(zip(axes, per_axis("size", list(size), len(axes)), strict=True))
     if any(shape[axis] == 0 and isinstance(new, int) and new for axis, new in changed.items()):
         raise ShapeError("an empty axis cannot be enlarged")
+    for axis, new in changed.items():
+        _check_growth(shape[axis], new)
     return tuple(changed.get(axis, old) for axis, old in enumerate(shape))
 
 
@@ -174,6 +189,9 @@ def _repeat_count(taps: _Taps, size: int) -> int | None:
 
 
 def _resampled(x: Entry, axis: int, taps: _Taps) -> Entry:
+    if taps.weights is not None and taps.weights.shape[1] > _MOST_SEPARATE_TAPS:
+        taken = gather(x, taps.sources, index=[*[slice(None)] * axis, ARRAY])
+        return sum_(taken * along(taps.weights.astype(x.dtype), axis, len(x.shape)), axis=axis + 1)
     terms: list[Entry] = [
         gather(x, column, index=[*[slice(None)] * axis, ARRAY]) for column in taps.sources.T
     ]

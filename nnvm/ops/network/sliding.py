@@ -20,6 +20,18 @@ Setting = TypeVar("Setting")
 # Each gives ceil(size / stride) positions. An odd element of padding goes last, or first.
 SAME, SAME_LOWER = "same", "same_lower"
 
+# How much longer than its axis a padding, a stride or a window may be. Up to there, the work that
+# a setting causes is bounded by that of the data, however small the file that holds it.
+MOST_MARGIN = 2**16
+
+
+def check_margin(name: str, value: int, size: Dim) -> None:
+    if isinstance(size, int) and value > size + MOST_MARGIN:
+        raise ShapeError(
+            f"its {name} of {value:,} exceeds an axis of {size:,} by more than the limit of "
+            f"{MOST_MARGIN:,}"
+        )
+
 
 def as_padding(value: Any) -> Padding:
     """A name, or for each axis a number or a pair (before, after). One number serves all axes."""
@@ -53,6 +65,11 @@ class Slide(NamedTuple):
     @property
     def reach(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    def check_margins(self, size: Dim) -> None:
+        check_margin("stride", self.stride, size)
+        check_margin("dilation", self.dilation, size)
+        check_margin("padding", max(self.before, self.after), size)
 
     def positions(self, size: Dim) -> Dim:
         spare = add_dims([size, self.before + self.after - self.reach])

@@ -13,6 +13,7 @@ from nnvm.formats.mxnet.attributes import Count, Ints
 from nnvm.formats.mxnet.operators.layers import Layout, for_each, to_channels_first, to_layout
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, rank_of, size_of
+from nnvm.ops.network.sliding import check_margin
 
 # Pooling.
 
@@ -65,7 +66,10 @@ def old_pooling(
     if global_pool:
         return pooling(data, pool_type=pool_type, global_pool=True)
     window = _window(kernel, stride, (), pooling_convention)
-    padded = np.pad(data, [(0, 0), (0, 0), *((n, n) for n in for_each(kernel, pad, 0))])
+    margins = for_each(kernel, pad, 0)
+    for axis, margin in enumerate(margins, 2):
+        check_margin("padding", margin, size_of(data, axis))
+    padded = np.pad(data, [(0, 0), (0, 0), *((n, n) for n in margins)])
     if pool_type == "max":
         return _max_pool(padded, window)
     return _sum_pool(padded, window) / (math.prod(kernel) if pool_type == "avg" else 1)

@@ -13,6 +13,7 @@ from nnvm.formats.mxnet.translation import expect, translates
 from nnvm.formats.translating import Array, dims_of, rank_of, size_of
 
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
+_MOST_LAYERS = 256
 
 
 def _count_states(mode: str) -> int:
@@ -56,6 +57,8 @@ def rnn(
     lstm_state_clip_nan: bool = False,
     use_sequence_length: bool = False,
 ) -> list[Array]:
+    if num_layers > _MOST_LAYERS:
+        raise ShapeError(f"it has {num_layers:,} layers, and the limit is {_MOST_LAYERS}")
     directions, rows = 1 + bidirectional, _GATES[mode] * state_size
     count = num_layers * directions
     widths = [size_of(data, 2)] * directions + [directions * state_size] * (count - directions)

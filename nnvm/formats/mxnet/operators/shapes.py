@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from nnvm import symbol as sym
-from nnvm._core.graph.values import TensorType
-from nnvm.errors import InvalidValueError, ShapeError
+from nnvm._core.graph.values import MAX_RANK, TensorType
+from nnvm.errors import AxisError, InvalidValueError, ShapeError
 from nnvm.formats.mxnet.attributes import FLOAT32, Count, DType, Ints, Off
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, rank_of, shape_of, size_of
 from nnvm.ops.dims import Dim, multiply_dims
 from nnvm.ops.functions import MAX_OUTPUTS
+from nnvm.ops.network.sliding import check_margin
 from nnvm.ops.shapes import Dims, normalize_axis
 from nnvm.ops.views import reshape as plain_reshape
 
@@ -23,6 +24,8 @@ _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
 def along(x: Array, axis: int, item: Any) -> Array:
     """Indexes one axis, whatever the rank."""
+    if not -MAX_RANK <= axis < MAX_RANK:
+        raise AxisError(f"no array has an axis {axis}")
     if axis < 0:
         return x[..., item, *[slice(None)] * (-1 - axis)]
     return x[*[slice(None)] * axis, item]
@@ -279,6 +282,8 @@ def pad(
     pairs = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     if mode == "constant":
         return np.pad(data, pairs, constant_values=constant_value)
+    for pair, size in zip(pairs, shape_of(data), strict=True):
+        check_margin("padding", max(pair), size)
     return np.pad(data, pairs, mode)
 
 

@@ -12,6 +12,7 @@ from nnvm.ir.symbol import Symbol
 from nnvm.ops.dims import Dim
 from nnvm.ops.registry import Operator
 from nnvm.ops.shapes import Dims, normalize_axes, normalize_axis
+from nnvm.ops.sizes import arange
 
 
 def as_symbol(value: Any) -> Array:
@@ -21,6 +22,11 @@ def as_symbol(value: Any) -> Array:
 def call(operator: Operator, *inputs: Any, **attrs: Any) -> Array:
     """The first result of an operator, on the inputs that are present."""
     return Symbol(operator(*[x for x in inputs if x is not None], **attrs))
+
+
+def counting(count: int) -> Array:
+    """`np.arange` in the graph, so that a size from a file takes no memory before a call."""
+    return call(arange, stop=count)
 
 
 def chosen(name: str, value: Any, choices: Mapping[Any, Any]) -> Any:

@@ -21,7 +21,7 @@ from nnvm.formats.onnx.operators.common import (
     with_sizes,
 )
 from nnvm.formats.onnx.operators.indexing import non_zero, scattered
-from nnvm.formats.onnx.operators.layers import Ints
+from nnvm.formats.onnx.operators.layers import Ints, flat_places, places_met
 from nnvm.formats.onnx.translation import translates
 from nnvm.formats.translating import (
     Array,
@@ -36,7 +36,7 @@ from nnvm.formats.translating import (
 from nnvm.ops.dims import Dim, multiply_dims
 from nnvm.ops.network import detection
 from nnvm.ops.network.resize import resize
-from nnvm.ops.network.sliding import slides_for, tap_slices
+from nnvm.ops.network.sliding import slides_for
 from nnvm.ops.shapes import Dims
 
 _COORDINATES = {
@@ -143,6 +143,7 @@ translates("Upsample")(lambda x, scales, *, mode: _resize(x, None, scales, mode=
 
 _SAMPLINGS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 _CUBIC_SLOPE = -0.75
+_MOST_NEIGHBOURS = 256
 
 
 def _inside(points: Array, size: int, padding: str, align_corners: int) -> Array:
@@ -171,6 +172,8 @@ def _sample(x: Array, grid: Array, *, mode: str, padding_mode: str, align_corner
     chosen("padding_mode", padding_mode, dict.fromkeys(["zeros", "border", "reflection"]))
     if shape_of(grid)[-1] != len(sizes) or size_of(grid, 0) != batch:
         raise ShapeError("its grid needs the data's batch, and a coordinate for each axis")
+    if count ** len(sizes) > _MOST_NEIGHBOURS:
+        raise ShapeError(f"a point has over {_MOST_NEIGHBOURS} neighbours on {len(sizes)} axes")
     by_axis = []
     for axis, size in enumerate(sizes):
         share = (widened(grid)[..., -1 - axis] + 1) / 2
@@ -208,16 +211,22 @@ def _columns_to_image(
     strides: Ints = (),
     dilations: Ints = (),
 ) -> Array:
-    sizes, kernel, (batch, rows, _) = items_of(image_shape), items_of(block_shape), shape_of(x)
+    sizes, kernel = items_of(image_shape), items_of(block_shape)
+    batch, rows, blocks = shape_of(x)
     margins = np.reshape(pads or [0] * 2 * len(sizes), (2, len(sizes))).T.tolist()
     slides = slides_for(sizes, kernel, strides or (1,), dilations or (1,), margins)
     counts: Any = [slide.positions(size) for slide, size in zip(slides, sizes, strict=True)]
     area, channels = math.prod(sizes), rows // math.prod(kernel)
+    if min(sizes + kernel) < 1 or (channels * math.prod(kernel), math.prod(counts)) != (
+        rows,
+        blocks,
+    ):
+        raise ShapeError(f"its data are not the blocks of {kernel} in an image of {sizes}")
+    coordinates, is_inside = places_met(slides, counts, sizes)
     # The padding is one more pixel, which is dropped.
-    pixels = np.pad(np.arange(area).reshape(sizes), margins, constant_values=area)
-    places = np.stack([pixels[index].ravel() for index in tap_slices(slides, counts)])
+    places = np.where(is_inside, flat_places(coordinates, sizes), area).reshape(blocks, -1).T
     zeros = np.broadcast_to(as_symbol(np.zeros((), x.dtype)), (batch, channels, area + 1))
-    summed = scattered(zeros, (..., places), x.reshape(batch, channels, *places.shape), "add")
+    summed = scattered(zeros, (..., places), x.reshape(batch, channels, *shape_of(places)), "add")
     return summed[..., :area].reshape(batch, channels, *sizes)
 
 

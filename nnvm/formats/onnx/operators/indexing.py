@@ -13,6 +13,7 @@ from nnvm.formats.onnx.operators.common import (
     axis_of,
     call,
     chosen,
+    counting,
     on_axis,
     same_rank,
     same_shape,
@@ -156,7 +157,7 @@ def _one_hot_shape(indices: Array, depth: Array, values: Array, axis: int) -> Di
 def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Array:
     (count,) = map(int, items_of(depth))
     places = np.expand_dims(indices.astype(INT64), axis)
-    classes = on_axis(np.arange(count), axis, rank_of(places))
+    classes = on_axis(counting(count), axis, rank_of(places))
     return np.where(np.where(places < 0, places + count, places) == classes, values[1], values[0])
 
 
@@ -174,7 +175,7 @@ def _compress(x: Array, mask: Array, *, axis: int | None = None) -> Array:
 def non_zero(x: Array) -> Array:
     if not (shape := shape_of(x)):
         return compress(np.zeros((0, 1), INT64), x.reshape(1) != 0, axis=1)
-    places = call(compress, np.arange(x.size), x.reshape(x.size) != 0)
+    places = call(compress, counting(x.size), x.reshape(x.size) != 0)
     steps = np.cumprod((1, *shape[:0:-1]))[::-1]
     return places // np.maximum(steps, 1)[:, None] % np.maximum(shape, 1)[:, None]
 

@@ -13,6 +13,8 @@ from nnvm.formats.onnx.operators.common import (
     axis_of,
     call,
     chosen,
+    counting,
+    on_axis,
     same_channels,
     widened,
 )
@@ -21,7 +23,7 @@ from nnvm.formats.onnx.translation import translates
 from nnvm.formats.translating import Array, dims_of, items_of, rank_of, shape_of, size_of
 from nnvm.ir.symbol import Symbol
 from nnvm.ops.network import convolution, normalization, pooling
-from nnvm.ops.network.sliding import SAME, SAME_LOWER, slides_for, split_padding, tap_slices
+from nnvm.ops.network.sliding import SAME, SAME_LOWER, Slide, split_padding
 from nnvm.ops.shapes import Dims
 
 Ints = Sequence[int]
@@ -130,18 +132,34 @@ def _norm_pool(
 ) -> Array:
     windows = _windows(kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     powers = np.abs(widened(x)) ** p
-    return sum(_taps(powers, 0, windows)) ** (1 / p)
+    slides = _slides(x, windows)
+    padded = windows | {"padding": [slide[3:] for slide in slides], "rounding": "floor"}
+    means = call(pooling.average_pool, powers, count_padding=True, **padded)
+    return (means * math.prod(slide.kernel for slide in slides)) ** (1 / p)
 
 
-def _taps(x: Array, fill: Any, windows: dict[str, Any]) -> list[Array]:
-    """For each element of the kernel, what it meets in all the windows."""
-    sizes, counts = shape_of(x)[2:], shape_of(call(pooling.max_pool, x, **windows))[2:]
-    slides = slides_for(
-        sizes, *(windows[key] for key in ("kernel", "strides", "dilation", "padding"))
-    )
-    margins = [(0, 0), (0, 0), *((each.before, each.after + each.stride) for each in slides)]
-    padded: Array = np.pad(x, margins, constant_values=fill)
-    return [padded[(..., *index)] for index in tap_slices(slides, counts)]
+def _slides(x: Array, windows: dict[str, Any]) -> list[Slide]:
+    return [slide for slide, _ in pooling.pooling_slides(shape_of(x)[2:], **windows)]
+
+
+def places_met(slides: Sequence[Slide], counts: Ints, sizes: Ints) -> tuple[list[Array], Array]:
+    """The coordinates that each window meets at each tap, and whether those are in the data.
+
+    They broadcast to the axes (*windows, *kernel).
+    """
+    rank, coordinates, is_inside = len(slides), [], as_symbol(np.True_)
+    for axis, (slide, count, size) in enumerate(zip(slides, counts, sizes, strict=True)):
+        starts = on_axis(counting(count), axis, 2 * rank) * slide.stride - slide.before
+        places = starts + on_axis(counting(slide.kernel), rank + axis, 2 * rank) * slide.dilation
+        coordinates.append(np.clip(places, 0, size - 1))
+        is_inside = is_inside & (coordinates[-1] == places)
+    return coordinates, is_inside
+
+
+def flat_places(coordinates: Sequence[Array], sizes: Ints) -> Array:
+    """In C order."""
+    steps = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    return sum(each * step for each, step in zip(coordinates, steps, strict=True))
 
 
 @translates("MaxPool", dtype=lambda x, **_: [x.dtype, INT64], shape=same_channels)
@@ -162,14 +180,18 @@ def _max_pool(
     if outputs == 1:
         return [largest]
     batch, channels, *sizes = shape_of(x)
-    count = math.prod(sizes)
-    places = np.arange(count).reshape((1, 1, *sizes), order="F" if storage_order else "C")
-    taps = zip(_taps(x, 0, windows), _taps(as_symbol(places), -1, windows), strict=True)
-    found: Any = -1
-    for values, where in reversed(list(taps)):
-        found = np.where(((values == largest) | (values != values)) & (where >= 0), where, found)
-    planes = np.arange(batch * channels).reshape(batch, channels, *[1] * len(sizes))
-    return [largest, found + planes * count]
+    slides, counts = _slides(x, windows), shape_of(largest)[2:]
+    coordinates, is_inside = places_met(slides, counts, sizes)
+    order = -1 if storage_order else 1
+    places = flat_places(coordinates[::order], sizes[::order])
+    taps = math.prod(slide.kernel for slide in slides)
+    values = x[(..., *coordinates)].reshape(batch, channels, *counts, taps)
+    is_inside, places = (each.reshape(1, 1, *counts, taps) for each in (is_inside, places))
+    is_largest = ((values == largest[..., None]) | (values != values)) & is_inside
+    first = np.argmax(is_largest, -1, keepdims=True)
+    found = np.take_along_axis(np.where(is_largest, places, -1), first, -1)[..., 0]
+    planes = counting(batch * channels).reshape(batch, channels, *[1] * len(sizes))
+    return [largest, found + planes * math.prod(sizes)]
 
 
 @translates("MaxUnpool", shape=same_channels)
@@ -237,10 +259,9 @@ def _group_norm(
     x: Array, gamma: Array, beta: Array, *, epsilon: float, num_groups: int, version: int
 ) -> Array:
     if version < 21:  # it had weights for each group, not for each channel
-        groups = np.arange(num_groups).repeat(size_of(x, 1) // num_groups)
         if size_of(gamma, 0) != num_groups or size_of(beta, 0) != num_groups:
             raise ShapeError("before opset 21, it has one scale and one bias for each group")
-        gamma, beta = gamma[groups], beta[groups]
+        gamma, beta = (np.repeat(each, size_of(x, 1) // num_groups) for each in (gamma, beta))
     return normalization.group_norm(x, gamma, beta, groups=num_groups, epsilon=epsilon)
 
 

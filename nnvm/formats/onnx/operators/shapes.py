@@ -34,6 +34,7 @@ from nnvm.formats.translating import (
 )
 from nnvm.ops import assembly, sizes, views
 from nnvm.ops.dims import Dim, add_dims, floor_divide_dims, is_never_negative, multiply_dims
+from nnvm.ops.network.sliding import check_margin
 from nnvm.ops.shapes import Dims, broadcast_shapes
 from nnvm.ops.sources import constant
 
@@ -216,6 +217,9 @@ def _pad(x: Array, pads: Array, value: Array, axes: Array, *, mode: Any) -> Arra
         {"constant_values": value.reshape(())} if mode == "constant" and value is not None else {}
     )
     widths = [(max(before, 0), max(after, 0)) for before, after in margins]
+    if mode != "constant":
+        for pair, size in zip(widths, shape_of(x), strict=True):
+            check_margin("padding", max(pair), size)
     return np.pad(x[tuple(kept)], widths, mode, **fill) if widths else x
 
 

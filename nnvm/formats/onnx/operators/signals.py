@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ShapeError
-from nnvm.formats.onnx.operators.common import axis_of, same_rank, widened
+from nnvm.formats.onnx.operators.common import axis_of, counting, same_rank, widened
 from nnvm.formats.onnx.translation import translates
 from nnvm.formats.translating import Array, dims_of, items_of, rank_of, shape_of, size_of
 from nnvm.functions.steps import from_parts
@@ -47,5 +47,6 @@ def _short_time(x: Array, step: Array, window: Array, length: Array, *, onesided
     )
     if not 0 < count <= size or stride < 1:
         raise ShapeError(f"a signal of {size} has no frames of {count} that lie {stride} apart")
-    frames = _as_numbers(x)[:, np.arange(0, size - count + 1, stride)[:, None] + np.arange(count)]
+    starts = counting((size - count) // stride + 1) * stride
+    frames = _as_numbers(x)[:, starts[:, None] + counting(count)]
     return _transform(frames if window is None else frames * window, None, -1, 0, onesided)
