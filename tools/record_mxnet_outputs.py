@@ -1,10 +1,11 @@
-"""Records what MXNet computes for its operators with random options.
+"""Records what MXNet computes for its operators, with random options and at extreme values.
 
 It needs MXNet 1.9.1, and not nnvm:
 
-    MXNET_SUBGRAPH_BACKEND=NONE python tools/record_mxnet_outputs.py [FILE [ROUNDS]]
+    MXNET_SUBGRAPH_BACKEND=NONE python tools/record_mxnet_outputs.py [FOLDER [ROUNDS]]
 
-Each round draws every case again. The default file is the one that the tests read.
+Each round draws every random case again. The cases at the edges go to a file of their own. The
+default folder is the one that the tests read.
 """
 
 import itertools
@@ -15,8 +16,9 @@ from pathlib import Path
 
 import mxnet as mx
 from mxnet_cases import CASES, Draw
+from mxnet_edge_cases import EDGE_CASES
 
-FIXTURE = Path(__file__).parents[1] / "tests/formats/mxnet/recorded_outputs.json.xz"
+FOLDER = Path(__file__).parents[1] / "tests/formats/mxnet"
 
 
 def listed(array):
@@ -50,17 +52,22 @@ def run(name, arrays, attrs, draw):
     }
 
 
-def main(path=FIXTURE, rounds=2):
+def record(path, all_cases, rounds):
     records = []
-    for turn, (number, cases) in itertools.product(range(int(rounds)), enumerate(CASES)):
+    for turn, (number, cases) in itertools.product(range(rounds), enumerate(all_cases)):
         draw = Draw([turn, number])
         for name, arrays, attrs in cases(draw):
             try:
                 records.append(run(name, arrays, attrs, draw))
             except RuntimeError as error:
                 print("MXNet refuses", name, attrs, str(error).strip().splitlines()[-1][-110:])
-    Path(path).write_bytes(lzma.compress(json.dumps(records, separators=(",", ":")).encode()))
+    path.write_bytes(lzma.compress(json.dumps(records, separators=(",", ":")).encode()))
     print(len(records), "cases")
+
+
+def main(folder=FOLDER, rounds=2):
+    record(Path(folder, "recorded_outputs.json.xz"), CASES, int(rounds))
+    record(Path(folder, "recorded_edges.json.xz"), EDGE_CASES, 1)
 
 
 if __name__ == "__main__":

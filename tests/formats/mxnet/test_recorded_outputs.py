@@ -1,4 +1,4 @@
-"""Each operator gives what MXNet 1.9.1 gave. tools/record_mxnet_outputs.py writes the file."""
+"""Each operator gives what MXNet 1.9.1 gave. tools/record_mxnet_outputs.py writes the files."""
 
 import json
 import lzma
@@ -14,6 +14,8 @@ from nnvm.formats.mxnet.translation import TRANSLATIONS
 
 FIXTURE = Path(__file__).with_name("recorded_outputs.json.xz")
 RECORDS = json.loads(lzma.decompress(FIXTURE.read_bytes()))
+EDGES = json.loads(lzma.decompress(FIXTURE.with_name("recorded_edges.json.xz").read_bytes()))
+TOLERANCES = {"float16": 1e-3, "float32": 1e-5, "float64": 1e-5}
 
 
 def operator_of(record):
@@ -41,12 +43,21 @@ def check(record, folder):
 
     results = model(**inputs)
     for ours, theirs in zip(results if len(expected) > 1 else [results], expected, strict=True):
-        assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, strict=True)
+        tolerance = TOLERANCES.get(theirs.dtype.name, 0)
+        described = str(record["graph"]["nodes"][-1])
+        assert_allclose(ours, theirs, tolerance, tolerance, err_msg=described, strict=True)
 
 
 @pytest.mark.parametrize("operator", sorted(set(map(operator_of, RECORDS))))
 def test_values_dtypes_and_shapes(operator, tmp_path):
     for record in RECORDS:
+        if operator_of(record) == operator:
+            check(record, tmp_path)
+
+
+@pytest.mark.parametrize("operator", sorted(set(map(operator_of, EDGES))))
+def test_extreme_values_ties_and_indices_out_of_range(operator, tmp_path):
+    for record in EDGES:
         if operator_of(record) == operator:
             check(record, tmp_path)
 

@@ -35,6 +35,8 @@ def box_nms(
 ) -> Array:
     if not 0 <= coord_start <= size_of(data, -1) - 4:
         raise InvalidValueError(f"no box starts at column {coord_start}")
+    if topk == 0:  # MXNet then sorts, drops and converts nothing
+        return data
     end = coord_start + 4
     boxes, scores, classes = data[..., coord_start:end], data[..., score_index], None
     if id_index >= 0:
@@ -70,7 +72,8 @@ def box_decode(
 ) -> Array:
     offsets = data * np.array([std0, std1, std2, std3], dtype_of(data))
     if clip > 0:
-        offsets = np.minimum(offsets, np.array([np.inf, np.inf, clip, clip], dtype_of(data)))
+        is_kept = (offsets < clip) | np.array([True, True, False, False])
+        offsets = np.where(is_kept, offsets, clip)
     return multibox.decoded(
         offsets, multibox.to_centres(anchors) if format == "corner" else anchors
     )
@@ -147,7 +150,7 @@ def multibox_detection(
     return _without_gradients(
         multibox.detect,
         cls_prob,
-        np.clip(boxes, 0, 1) if clip else boxes,
+        np.maximum(np.fmin(boxes, 1), 0) if clip else boxes,
         threshold=threshold,
         overlap=nms_threshold,
         by_class=not force_suppress,

@@ -30,13 +30,14 @@ def _unchanged(x: Array) -> Array:
 
 _AS_IN_NUMPY = (
     "arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh degrees exp expm1 floor log "
-    "log10 log1p log2 logical_not negative ones_like radians sign sin sinh sqrt square tan tanh "
+    "log10 log1p log2 logical_not negative ones_like radians sin sinh sqrt square tan tanh "
     "trunc zeros_like"
 )
 _UNARY: dict[str, Callable[[Array], Array]] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     "abs": np.abs,
     "fix": np.trunc,
+    "sign": lambda x: np.where(x == x, np.sign(x), 0),
     "round": _round_half_away,
     "rint": _round_half_down,
     "reciprocal": lambda x: 1 / x,
@@ -56,10 +57,19 @@ def _register_unary(names: str, function: Callable[[Array], Array]) -> None:
     translates(*names.split())(lambda data: function(data))
 
 
-def _divide(x: Array, y: Array) -> Array:
+def divide(x: Array, y: Array) -> Array:
     if dtype_of(x if isinstance(x, sym.Symbol) else y).kind == "f":
         return x / y
     return (x - np.fmod(x, y)) // y  # towards zero
+
+
+def _power(x: Array, y: Array) -> Array:
+    """As C's `powf` for integers, and with its root of minus infinity."""
+    if dtype_of(x if isinstance(x, sym.Symbol) else y).kind != "f":
+        return np.power(x.astype(np.float32), y.astype(np.float32))
+    if not isinstance(y, sym.Symbol) and y == 0.5:
+        return np.where(x == -np.inf, np.inf, np.sqrt(x))
+    return np.power(x, y)
 
 
 def _modulo(x: Array, y: Array) -> Array:
@@ -78,13 +88,13 @@ _BINARY: dict[Callable[..., Array], tuple[str, ...]] = {
         "_rminus_scalar _RMinusScalar",
     ),
     np.multiply: ("elemwise_mul _Mul _mul broadcast_mul", "_mul_scalar _MulScalar"),
-    _divide: (
+    divide: (
         "elemwise_div _Div _div broadcast_div",
         "_div_scalar _DivScalar",
         "_rdiv_scalar _RDivScalar",
     ),
     _modulo: ("_mod _Mod broadcast_mod", "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar"),
-    np.power: (
+    _power: (
         "_power _Power broadcast_power",
         "_power_scalar _PowerScalar",
         "_rpower_scalar _RPowerScalar",
@@ -157,7 +167,8 @@ def amp_cast(data: Array, *, dtype: Literal["float16", "float32", "float64"]) ->
 
 @translates("clip")
 def clip(data: Array, *, a_min: float, a_max: float) -> Array:
-    return np.where(data > a_max, a_max, np.where(data < a_min, a_min, data))
+    low, high = (float(np.float32(bound)) for bound in (a_min, a_max))  # as MXNet stores them
+    return np.where(data > high, high, np.where(data < low, low, data))
 
 
 @translates("where", dtype=lambda condition, x, y: x.dtype)
@@ -169,7 +180,7 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 @translates("smooth_l1")
 def smooth_l1(data: Array, *, scalar: float = 1.0) -> Array:
-    bend = 1 / scalar**2
+    bend = 1 / scalar**2 if scalar else math.inf
     return np.where(abs(data) > bend, abs(data) - bend / 2, data * data * (scalar**2 / 2))
 
 

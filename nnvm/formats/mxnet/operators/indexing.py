@@ -8,23 +8,28 @@ from nnvm import symbol as sym
 from nnvm.errors import ShapeError
 from nnvm.formats.mxnet.attributes import FLOAT32, Bounds, DType, Ints
 from nnvm.formats.mxnet.operators.shapes import along, without_scalar
-from nnvm.formats.mxnet.translation import translates
+from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, dims_of, rank_of, shape_of, size_of
 from nnvm.ops.shapes import normalize_axis
 
-_BEYOND_ANY_SIZE = 2.0**62
+
+def _whole(index: Array, dtype: type[np.int32 | np.int64] = np.int64) -> Array:
+    """As MXNet converts on x86-64: a float that does not fit becomes the lowest integer."""
+    if dtype_of(index).kind == "f":
+        lowest = float(np.iinfo(dtype).min)
+        index = index.astype(np.promote_types(dtype_of(index), np.float32))
+        index = np.where(abs(index) < -lowest, index, lowest)
+    return index.astype(dtype).astype(np.int64)
 
 
 def clipped_index(index: Array, size: int) -> Array:
-    if index.to_entry().dtype.char in "fd":  # so that a huge one does not wrap round
-        index = np.minimum(index, _BEYOND_ANY_SIZE)
-    return np.clip(index.astype(np.int64), 0, size - 1)
+    return np.clip(_whole(index), 0, size - 1)
 
 
 def _index(index: Array, size: int, mode: str) -> Array:
     if mode == "clip":
         return clipped_index(index, size)
-    return index.astype(np.int64) % size if mode == "wrap" else index.astype(np.int64)
+    return _whole(index) % size if mode == "wrap" else _whole(index)
 
 
 @translates("slice", "crop")
@@ -94,7 +99,8 @@ def pick(
 ) -> Array:
     shape = list(shape_of(data))
     size, shape[axis] = shape[axis], 1
-    picked = np.take_along_axis(data, _index(index, size, mode).reshape(shape), axis)
+    places = _index(_whole(index, np.int32), size, mode)
+    picked = np.take_along_axis(data, places.reshape(shape), axis)
     return picked if keepdims else without_scalar(np.squeeze(picked, axis), np_shape)
 
 
@@ -105,7 +111,9 @@ def batch_take(a: Array, indices: Array) -> Array:
 
 @translates("gather_nd")
 def gather_nd(data: Array, indices: Array) -> Array:
-    coordinates = indices.astype(np.int64)
+    # MXNet adds the size to a negative coordinate before it drops the fraction.
+    whole = np.floor(indices) if dtype_of(indices).kind == "f" else indices
+    coordinates = whole.astype(np.int64)
     return data[tuple(coordinates[axis] for axis in range(size_of(indices, 0)))]
 
 
@@ -118,5 +126,5 @@ def one_hot(
     off_value: float = 0.0,
     dtype: DType = FLOAT32,
 ) -> Array:
-    is_on: Any = indices.astype(np.int64)[..., None] == sym.arange(stop=depth)
+    is_on: Any = _whole(indices, np.int32)[..., None] == sym.arange(stop=depth)
     return np.where(is_on, *np.array([on_value, off_value]).astype(dtype))

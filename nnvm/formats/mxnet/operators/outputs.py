@@ -1,5 +1,6 @@
 """Softmax, and the losses that end a network. A loss gives its prediction, and needs no label."""
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -15,6 +16,15 @@ from nnvm.ops.shapes import normalize_axis
 
 Normalization = Literal["batch", "null", "valid"]
 
+_LEAST_CHANCE = 1e-8  # what MXNet raises a probability to before it takes the logarithm
+
+
+def _cooled(data: Array, axis: int, temperature: float | None) -> Array:
+    """The peak goes first, so that a low temperature makes nothing overflow."""
+    if temperature is None or temperature == 1:
+        return data
+    return (data - np.max(sym.stop_gradient(data), axis, keepdims=True)) / temperature
+
 
 def _register_softmax(name: str, function: Callable[..., Array]) -> None:
     @translates(name, inputs=lambda use_length, **_: 1 + bool(use_length))
@@ -29,20 +39,19 @@ def _register_softmax(name: str, function: Callable[..., Array]) -> None:
     ) -> Array:
         if dtype is not None:
             data = data.astype(np.promote_types(dtype, data.to_entry().dtype))
-        if temperature is not None:
-            data = data / temperature
+        data = -data if name == "softmin" else data
         if length is None:
-            return function(data, axis=axis)
+            return function(_cooled(data, axis, temperature), axis=axis)
         axis = normalize_axis(axis, rank_of(data))
         places = np.arange(size_of(data, axis)).reshape(-1, *[1] * (rank_of(data) - 1 - axis))
         is_used = places < np.expand_dims(length.astype(np.int64), axis)
-        left_out = np.inf if name == "softmin" else -np.inf
-        return np.where(is_used, function(np.where(is_used, data, left_out), axis=axis), 0)
+        cooled = _cooled(np.where(is_used, data, -np.inf), axis, temperature)
+        return np.where(is_used, function(np.where(is_used, cooled, -np.inf), axis=axis), 0)
 
 
 _register_softmax("softmax", sym.softmax)
 _register_softmax("log_softmax", sym.log_softmax)
-_register_softmax("softmin", lambda data, axis: sym.softmax(-data, axis=axis))
+_register_softmax("softmin", sym.softmax)
 
 
 @translates("SoftmaxActivation")
@@ -57,7 +66,8 @@ def _softmax_of_samples(data: Array) -> Array:
 
 @translates("softmax_cross_entropy")
 def softmax_cross_entropy(data: Array, label: Array) -> Array:
-    return -pick(sym.log_softmax(data), label).sum().reshape(1)
+    losses = -pick(sym.log_softmax(data), label)
+    return np.minimum(losses, -math.log(_LEAST_CHANCE)).sum().reshape(1)
 
 
 @translates("_label", shape=lambda *types, **_: ())

@@ -6,19 +6,31 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nnvm import symbol as sym
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
 from nnvm.formats.mxnet.attributes import FLOAT32, Count, DType, Ints
+from nnvm.formats.mxnet.operators.elementwise import divide
 from nnvm.formats.mxnet.operators.shapes import along, swap_axes, without_scalar
-from nnvm.formats.mxnet.translation import translates
+from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, rank_of, shape_of, size_of
 from nnvm.ops.shapes import normalize_axes
 
 Storage = Literal["csr", "default", "row_sparse"]
 
+
+def _mean(data: Array, axis: Ints | None, keepdims: bool) -> Array:
+    """Integers are summed in their own dtype, in which the sum wraps round."""
+    if dtype_of(data).kind not in "iu":
+        return np.mean(data, axis=axis, keepdims=keepdims)
+    count = math.prod(shape_of(data)[each] for each in normalize_axes(axis, rank_of(data)))
+    total = np.sum(data, axis=axis, keepdims=keepdims).astype(dtype_of(data))
+    return divide(total.astype(np.int64), count)
+
+
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "sum sum_axis": np.sum,
-    "mean": np.mean,
+    "mean": _mean,
     "prod": np.prod,
     "max max_axis": np.max,
     "min min_axis": np.min,
@@ -61,9 +73,16 @@ def norm(
     keepdims: bool = False,
     np_shape: bool = False,
 ) -> Array:
-    wide = data.astype(np.float64)  # in which no square overflows
-    total = np.sum(abs(wide) ** ord, axis=axis or None, keepdims=keepdims)
-    return without_scalar(np.sqrt(total) if ord == 2 else total, np_shape)
+    sizes, axes = abs(data.astype(np.float64)), axis or None
+    if ord == 1:
+        return without_scalar(np.sum(sizes, axis=axes, keepdims=keepdims), np_shape)
+    unit: Array = 1
+    if dtype_of(data) == np.float64:  # no narrower number's square overflows in float64
+        largest = np.max(sym.stop_gradient(sizes), axis=axes, keepdims=True)
+        unit = np.where((largest > 0) & (largest < np.inf), largest, 1)
+    lengths = unit * np.sqrt(np.sum((sizes / unit) ** 2, axis=axes, keepdims=True))
+    # Each of these axes has one element by now, so the sum only removes them.
+    return without_scalar(np.sum(lengths, axis=axes, keepdims=keepdims), np_shape)
 
 
 def _register_search(function: Callable[..., Array]) -> None:

@@ -37,6 +37,7 @@ def pooling(
     x = to_channels_first(data, layout)
     window = None if global_pool else _window(kernel, stride, pad, pooling_convention)
     if pool_type == "max":
+        x = _without_nan(x)
         result = sym.global_max_pool(x) if window is None else _max_pool(x, window)
     elif pool_type == "avg" and window is not None:
         result = sym.average_pool(x, count_padding=count_include_pad is not False, **window)
@@ -91,6 +92,14 @@ def _with_overhang(window: dict[str, Any]) -> list[tuple[int, int]]:
     is_rounded_up = window["rounding"] != "floor"
     pairs = zip(window["padding"], window["strides"], strict=True)
     return [(before, after + is_rounded_up * (stride - 1)) for (before, after), stride in pairs]
+
+
+def _without_nan(x: Array) -> Array:
+    """MXNet starts from the lowest finite number and takes only what is greater."""
+    if dtype_of(x).kind != "f":
+        return x
+    lowest = np.finfo(dtype_of(x)).min
+    return np.where(x > lowest, x, lowest)
 
 
 def _max_pool(x: Array, window: dict[str, Any]) -> Array:
