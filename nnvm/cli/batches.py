@@ -35,8 +35,11 @@ def run_in_batches(model: Model, inputs: Arrays, size: int | None, shows_progres
     total = max((lengths[name] for name in free), default=1)
     cut = [name for name in free if lengths[name] == total]
     if too_long:
-        size = _fixed_size(cut[0], fixed[cut[0]], total, size)
+        is_asked_for, size = size is not None, _fixed_size(cut[0], fixed[cut[0]], total, size)
         cut += [name for name in lengths if name not in fixed and lengths[name] == total]
+        if not is_asked_for:
+            _refuse_state(model)
+            _refuse_mixed_rows(model, _rows(inputs, cut, slice(size)), cut, size)
     elif size is not None and not free:
         for name, rows in fixed.items():
             if size < rows:
@@ -89,6 +92,21 @@ def _first_axes(outputs: Arrays, size: int) -> Axes:
                 "axis to join them along; run each batch by itself"
             )
     return dict.fromkeys(outputs, 0)
+
+
+def _refuse_mixed_rows(model: Model, batch: Arrays, cut: Collection[str], size: int) -> None:
+    """The first axis may be no batch at all. If it is, a row gives the same among any others."""
+    expected = run_once(model, batch)
+    _first_axes(expected, size)
+    order = np.roll(np.arange(size), 1)
+    trials = [(_rows(batch, cut, rows), rows) for rows in (order, np.zeros(size, int))]
+    for inputs, rows in trials:
+        for name, found in run_once(model, inputs).items():
+            if not _agree(found, expected[name][rows]):
+                raise InvalidValueError(
+                    f"the model takes {size} rows at a time, and its output '{name}' is not "
+                    f"computed row by row; to run each part by itself, give --batch-size {size}"
+                )
 
 
 def _axes_by_trial(model: Model, inputs: Arrays, cut: Collection[str], total: int) -> Axes:

@@ -121,3 +121,12 @@ def test_unused_params_are_left_out_on_request(layer, command):
     np.savez("w.npz", fc_weight=np.zeros((3, 4), "f"), fc_bias=np.ones(3, "f"), head=np.ones(1))
     command("run layer.nnvm x.npy -o y.npy --params w.npz --ignore-unused")
     assert np.array_equal(np.load("y.npy"), np.ones((10, 3)))
+
+
+@pytest.mark.parametrize("function", [lambda x: x / x.sum(), np.cumsum], ids=["shares", "cumsum"])
+def test_a_fixed_axis_that_is_no_batch_is_cut_only_on_request(function, save, command, failure):
+    save(function, x=(3,))
+    np.save("x.npy", x := np.arange(1.0, 7))
+    assert "--batch-size 3" in failure("run m.nnvm x.npy -o y.npy")
+    command("run m.nnvm x.npy -o y.npy --batch-size 3")
+    assert np.allclose(np.load("y.npy"), np.concatenate([function(x[:3]), function(x[3:])]))
