@@ -136,10 +136,22 @@ def read_document(document: Any) -> Graph:
             graph.attr_types[key], graph.attrs[key] = decode_attr(
                 key, pair, functools.partial(read_entry, nodes)
             )
+    _check_standard_attrs(graph)
     # Lists by entry id or by input follow the file's order of nodes, which need not be ours.
     if graph.index.nodes != tuple(nodes[: len(graph.index.nodes)]):
         graph.attrs = carried_over(graph.attrs, inputs, graph.variables)
     return graph
+
+
+def _check_standard_attrs(graph: Graph) -> None:
+    """nnvm itself reads these, and counts on their types."""
+    for key in graph.attrs.keys() & TRANSIENT_ATTRS:
+        raise FormatError(f"the attribute '{key}' is never saved")
+    if not isinstance(graph.attrs.get("function_library"), FunctionLibrary | None):
+        raise FormatError("the attribute 'function_library' is not a library")
+    assumptions = graph.attrs.get("assumptions") or []
+    if not (isinstance(assumptions, list | str) and all(type(x) is str for x in assumptions)):
+        raise FormatError("the attribute 'assumptions' is not a list of text")
 
 
 def _check_version(attrs: dict[str, Any]) -> None:

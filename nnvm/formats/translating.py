@@ -17,6 +17,7 @@ from nnvm.errors import InvalidValueError, NNVMError
 from nnvm.ir.naming import abbreviate
 from nnvm.ops.dims import Dim
 from nnvm.ops.environment import Environment
+from nnvm.ops.functions import MAX_OUTPUTS
 from nnvm.ops.shapes import Dims
 
 Array = Any  # a symbol, which NumPy's functions take
@@ -92,6 +93,8 @@ def value_of(x: Array) -> NDArray[Any]:
 
 def items_of(x: Array) -> list[Any]:
     """The value, as a flat list of Python's numbers."""
+    if (count := x.to_entry().type.size) > MAX_OUTPUTS:
+        raise InvalidValueError(f"it is given {count:,} sizes or axes, over {MAX_OUTPUTS:,}")
     return list(value_of(x).ravel().tolist())
 
 

@@ -17,7 +17,7 @@ from nnvm._core.planning.schedule import compact_strides
 from nnvm._core.runtime.control import Branch, Invocation, Repeat
 from nnvm._core.runtime.program import ArrayLayout, Program
 from nnvm._core.runtime.task import Task
-from nnvm.errors import ShapeError
+from nnvm.errors import InvalidValueError, ShapeError
 from nnvm.ops.decomposition import build_subgraph
 from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.shapes import merge_types
@@ -56,12 +56,24 @@ def _count(value: Any) -> int:
     return operator.index(value)
 
 
+def _check_has_no_writes(body: Subgraph) -> None:
+    """A body is planned as it is, and nothing there would resolve the versions of a variable."""
+    if body.index.input_versions.any() or any(entry.version for entry in body.outputs):
+        raise InvalidValueError("its body writes to a variable, or reads one after a write")
+
+
 def _control(name: str, infer: Callable[..., Any], **definition: Any) -> Operator:
+    def checked_infer(*types: TensorType, context: object, **attrs: Any) -> Any:
+        for value in attrs.values():
+            if isinstance(value, Subgraph):
+                _check_has_no_writes(value)
+        return infer(*types, **attrs)
+
     return Operator(
         name,
         inputs=("*values",),
         reads_context=True,  # so that no cache of types keeps a body alive
-        infer=lambda *types, context, **attrs: infer(*types, **attrs),
+        infer=checked_infer,
         fusion=Fusion.OPAQUE,
         **definition,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.runtime.callback import PythonCall
-from nnvm.errors import ShapeError
+from nnvm.errors import IndexingError, ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.fancy_indexing import ARRAY, gather
@@ -36,6 +36,8 @@ def _infer(x: TensorType, starts: TensorType, ufunc: str) -> TensorType:
 
 
 def _reduce_arrays(x: Any, starts: Any, ufunc: str) -> Any:
+    for start in np.extract((starts < 0) | (starts >= len(x)), starts)[:1]:
+        raise IndexingError(f"a segment starts at {start}, outside an axis of size {len(x)}")
     return getattr(np, ufunc).reduceat(x, starts, dtype=x.dtype.type)
 
 

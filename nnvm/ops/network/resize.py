@@ -28,6 +28,7 @@ Floats = Any  # an array of float64
 # Planning lists the taps of each new position, so their count must follow from that of the old.
 _FREE_SIZE, _MOST_GROWTH = 2**20, 2**10
 _MOST_SEPARATE_TAPS = 64
+_NEAR_TIE = 1e-6  # onnxruntime takes a position this close to a half for the half itself
 
 _ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "floor": np.floor,
@@ -136,6 +137,24 @@ def _sample_points(axis: _Axis, coordinates: str) -> Floats:
     return (steps + 0.5) * old / length + (shift - 0.5 * (coordinates != "pixel_centre"))
 
 
+def _single_precision_points(axis: _Axis, coordinates: str) -> Floats:
+    """With each step rounded as in onnxruntime, so that a near tie falls to the same side."""
+    old, new = np.float32(axis.old), np.float32(axis.new)
+    steps, scale = np.arange(axis.new, dtype=np.float32), np.float32(axis.length / axis.old)
+    if coordinates == "asymmetric":
+        points = steps / scale
+    elif coordinates == "pixel_centre":
+        points = (steps + 0.5) / scale
+    elif coordinates == "half_pixel_symmetric":
+        shift = old / 2 * (1 - new / (scale * old))
+        points = shift + (steps.astype(float) + 0.5) / scale - 0.5
+    elif coordinates == "half_pixel" or (coordinates == "half_pixel_or_first" and new > 1):
+        points = (steps + 0.5) / scale - 0.5
+    else:
+        points = _sample_points(axis, coordinates)
+    return points.astype(np.float32).astype(float)
+
+
 def _kernel_weights(distances: Floats, mode: str, a: float) -> Floats:
     d = np.abs(distances)
     if mode == "linear":
@@ -144,10 +163,13 @@ def _kernel_weights(distances: Floats, mode: str, a: float) -> Floats:
     return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
+@np.errstate(all="ignore")  # a huge slope or region gives NaN, as it would in a run
 def _taps_along(axis: _Axis, attrs: dict[str, Any]) -> _Taps:
-    points = _sample_points(axis, attrs["coordinates"])
-    if attrs["float32_positions"]:
-        points = points.astype(np.float32).astype(float)
+    locate = _single_precision_points if attrs["float32_positions"] else _sample_points
+    points = locate(axis, attrs["coordinates"])
+    if attrs["float32_positions"] and attrs["mode"] == "nearest" and "half" in attrs["rounding"]:
+        halves = np.floor(points) + 0.5
+        points = np.where(np.abs(points - halves) <= _NEAR_TIE, halves, points)
     is_outside = ((points < 0) | (points > axis.old - 1)) & (axis.region is not None)
     points = np.where(is_outside, 0, points)[:, None]
     if attrs["mode"] == "nearest":
@@ -188,16 +210,23 @@ def _repeat_count(taps: _Taps, size: int) -> int | None:
     return count if np.array_equal(taps.sources, repeated) and not taps.is_outside.any() else None
 
 
+def _weighted(values: Entry, weights: Floats) -> Entry:
+    """A tap without weight adds nothing, where an infinity times zero would be NaN."""
+    product: Entry = values * weights
+    return product if weights.all() else where(weights != 0, product, 0)
+
+
 def _resampled(x: Entry, axis: int, taps: _Taps) -> Entry:
     if taps.weights is not None and taps.weights.shape[1] > _MOST_SEPARATE_TAPS:
         taken = gather(x, taps.sources, index=[*[slice(None)] * axis, ARRAY])
-        return sum_(taken * along(taps.weights.astype(x.dtype), axis, len(x.shape)), axis=axis + 1)
+        weights = along(taps.weights.astype(x.dtype), axis, len(x.shape))
+        return sum_(_weighted(taken, weights), axis=axis + 1)
     terms: list[Entry] = [
         gather(x, column, index=[*[slice(None)] * axis, ARRAY]) for column in taps.sources.T
     ]
     if taps.weights is not None:
         columns = along(taps.weights.T.astype(x.dtype), axis, len(x.shape))
-        terms = [term * column for term, column in zip(terms, columns, strict=True)]
+        terms = list(map(_weighted, terms, columns))
     return functools.reduce(operator.add, terms)
 
 
@@ -242,7 +271,10 @@ def _formula(data: Any, **attrs: Any) -> Any:
     for axis, taps in taps_by_axis(data.shape, attrs).items():
         is_outside = is_outside | along(taps.is_outside, axis, data.ndim)
         taken = np.moveaxis(data, axis, -1)[..., taps.sources]
-        mixed = taken[..., 0] if taps.weights is None else np.sum(taken * taps.weights, axis=-1)
+        if taps.weights is None:
+            mixed = taken[..., 0]
+        else:
+            mixed = np.sum(np.where(taps.weights != 0, taken, 0) * taps.weights, axis=-1)
         data = np.moveaxis(mixed, -1, axis)
     return np.where(is_outside, np.array(attrs["fill"]).astype(data.dtype), data)
 

@@ -107,3 +107,28 @@ def test_what_cannot_be_run_as_written_is_refused(write, node, cause):
     path = write(f"g (float[2, 2] x) => (float[] y) {{ y = {node} }}", 20, i=[1], t=True)
     with pytest.raises(nnvm.errors.FormatError, match=cause):
         nnvm.load(path)
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "half_pixel_symmetric"])
+def test_a_nearest_resize_breaks_near_ties_as_onnxruntime_does(write, check, coordinates, rounding):
+    node = f'Resize <coordinate_transformation_mode="{coordinates}", nearest_mode="{rounding}">'
+    x = np.arange(60, dtype=np.float32)[None]
+    for scale in (1 / 3, 0.3, 0.6, 1.3, 2.4):
+        by_size = np.array([1, round(60 * scale)])
+        for inputs, given in (("x, , s", np.float32([1, scale])), ("x, , , s", by_size)):
+            text = f"g (float[1, 60] x) => (float[] y) {{ y = {node} ({inputs}) }}"
+            check(write(text, 19, s=given), {"x": x})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "kernel_shape=[3, 2], strides=[2, 3], ceil_mode=1",
+        "kernel_shape=[2, 3], pads=[1, 0, 1, 2], dilations=[2, 1], storage_order=1",
+        "kernel_shape=[6, 10]",
+    ],
+)
+def test_the_places_of_tied_maxima_are_those_of_onnxruntime(write, check, floats, options):
+    text = f"g (float[2, 3, 6, 10] x) => (float[] y, int64[] at) {{ y, at = MaxPool <{options}> (x) }}"
+    check(write(text), {"x": floats(2, 3, 6, 10).round()})

@@ -141,3 +141,13 @@ def test_mismatch_is_named(shape, settings, text):
     layer = sym.convolution(sym.Variable("x"), np.ones((6, 4, 3)), use_bias=False, **settings)
     with pytest.raises(nnvm.errors.ShapeError, match=text):
         nnvm.compile(layer)(x=np.ones(shape))
+
+
+@pytest.mark.parametrize("padding", [(0, 0), (1, 2), (5, 0)])
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_the_gradient_of_a_lone_window_does_not_depend_on_its_stride(padding, dilation):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(1, 2, 6, 6)), rng.normal(size=(3, 2, 2, 2))
+    settings = {"strides": [50_000] * 2, "padding": [padding] * 2, "dilation": [dilation] * 2}
+    slope = nnvm.grad(lambda x: nnvm.nn.convolution(x, w, **settings).sum())(x)
+    assert np.isclose(np.vdot(slope, np.cos(x)), correlate(np.cos(x), w, groups=1, **settings).sum())

@@ -75,3 +75,26 @@ def test_adaptive_windows_overlap_where_sizes_do_not_divide():
 def test_a_long_window_makes_few_nodes():
     y = sym.average_pool(sym.Variable("x", (1, 2, 30_000), "f"), kernel=20_000, strides=10_000)
     assert len(nnvm.graph.create(y).apply("Decompose").index.nodes) < 30
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(65, 1, 1), (128, 3, 2), (1000, 7, 1)])
+def test_long_kernels_agree_with_sliding_windows_in_few_nodes(kernel, stride, dilation):
+    x = np.random.default_rng(0).normal(size=(1, 2, 2000))
+    padded = np.pad(x, [(0, 0), (0, 0), (40, 9)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel - 1) * dilation + 1, -1)
+    windows = windows[..., ::stride, ::dilation]
+    settings = {"kernel": kernel, "strides": stride, "dilation": dilation, "padding": [(40, 9)]}
+    pools = nnvm.jit(lambda x: (nn.max_pool(x, **settings), nn.average_pool(x, **settings)))
+    assert np.allclose(pools(x), [np.nanmax(windows, -1), np.nanmean(windows, -1)])
+    assert len(pools.graph(x).index.nodes) < 150
+
+
+@pytest.mark.parametrize("size", [77, 450])
+def test_many_uneven_windows_and_their_gradient(size):
+    x = np.random.default_rng(0).normal(size=(1, 2, 200, 3))
+    spans = [slice(n * 200 // size, -(-(n + 1) * 200 // size)) for n in range(size)]
+    for pool, reduce in ((nn.adaptive_max_pool, np.max), (nn.adaptive_average_pool, np.mean)):
+        expected = np.stack([reduce(x[:, :, span], 2) for span in spans], 2)
+        total = nnvm.value_and_grad(lambda x, pool=pool: pool(x, size=(size, 3)).sum())
+        assert np.allclose(pool(x, size=(size, 3)), expected)
+        assert np.isclose(np.vdot(total(x)[1], x), expected.sum())  # both are homogeneous

@@ -6,6 +6,7 @@ import scipy.ndimage
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_arrays import random_array
 
+import nnvm
 from nnvm import nn
 from nnvm import symbol as sym
 from nnvm.errors import ArgumentError
@@ -68,3 +69,16 @@ def test_another_symbol_may_give_the_size():
 def test_a_size_or_a_scale_is_needed():
     with pytest.raises(ArgumentError, match="a size or a scale"):
         nn.resize(RAMP)
+
+
+def test_an_infinity_stays_one_where_a_tap_has_no_weight():
+    x = np.array([[[1, np.inf, 3]]])
+    y = nn.resize(x, size=5, mode="linear", coordinates="align_corners")
+    assert y.ravel().tolist() == [1, np.inf, np.inf, np.inf, 3]
+
+
+def test_antialiasing_a_long_axis_takes_few_nodes():
+    x = np.linspace(0, 1, 20_000).reshape(1, 1, -1)
+    shrink = nnvm.jit(lambda x: nn.resize(x, size=1, mode="linear", antialias=True))
+    assert np.allclose(shrink(x), 0.5)  # by symmetry
+    assert len(shrink.graph(x).index.nodes) < 50

@@ -134,7 +134,7 @@ def _resize(
         antialias=bool(antialias) and mode != "nearest",
         exclude_outside=bool(exclude_outside),
         region=regions,
-        float32_positions=mode == "nearest" and _is_given(scales),
+        float32_positions=mode == "nearest",
         fill=extrapolation_value,
     )
 

@@ -1,5 +1,6 @@
 """Operators that read and write at indices."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +36,7 @@ from nnvm.ops.indexing import compress
 from nnvm.ops.shapes import Dims, normalize_axis
 
 _ENDLESS = 2**62
+_MOST_COMPARED = 10_000  # each element of a slice takes nodes of its own
 _SCATTER_MODES = {
     "none": "set",
     "add": "add",
@@ -196,7 +198,9 @@ def _unique_shapes(x: Array, axis: int | None, **_: Any) -> list[Dims]:
 
 @translates("Unique", dtype=lambda x, **_: [x.dtype, INT64, INT64, INT64], shape=_unique_shapes)
 def _unique(x: Array, *, sorted: int, axis: int | None = None) -> list[Array]:
-    shape_of(x)
+    shape = shape_of(x)
+    if axis is not None and math.prod(np.delete(shape, axis).tolist()) > _MOST_COMPARED:
+        raise ShapeError(f"the slices of {shape} have over {_MOST_COMPARED:,} elements to compare")
     values, firsts, inverse, counts = np.unique(x, True, True, True, axis)
     if sorted:
         return [values, firsts, inverse.reshape(-1), counts]
