@@ -38,6 +38,7 @@ FINITE_ROWS = ROWS[:4]
 INDICES = np.array([0, 2, 0.9, -0.9, -1, -2.5, -3, -4, 3, 7, 1e6, -1e6], "f")
 COMPARED = "equal not_equal greater greater_equal lesser lesser_equal logical_and logical_or"
 SHARED = f"{COMPARED} logical_xor maximum minimum hypot mod power".split()
+UNARY_ON_INTEGERS = "abs sign square negative relu round rint ceil floor fix logical_not"
 INTEGER_TYPES = ("int32", "uint8", "int8", "int64")
 
 
@@ -54,7 +55,7 @@ def _unary(d):
     for name in f"{UNARY_EVERYWHERE} {UNARY_ON_FRACTIONS} arccosh".split():
         if name != "argmax_channel":
             yield name, [EXTREMES], {}
-    for name in "abs sign square negative relu round rint ceil floor fix logical_not".split():
+    for name in UNARY_ON_INTEGERS.split():
         for dtype in INTEGER_TYPES:
             yield name, [_integers(dtype)], {}
         if name != "square":

@@ -79,5 +79,8 @@ def _with_nearest(key: Key, names: Sequence[str]) -> str:
 def arrays_by_spelling(given: Mapping[Key, Variable]) -> dict[Key, Array]:
     """Each array under every name that it may stand for, for a reader that has yet to see them."""
     held = {key: variable for key, variable in given.items() if variable.has_array}
-    arrays = {name: x.array for key, x in held.items() for name in spellings(key, x)}
-    return {**arrays, **{key: x.array for key, x in held.items()}}
+    arrays: dict[Key, Array] = {key: variable.array for key, variable in held.items()}
+    for key, variable in held.items():
+        for name in spellings(key, variable):
+            arrays.setdefault(name, variable.array)
+    return arrays

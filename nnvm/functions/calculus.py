@@ -34,7 +34,7 @@ def diff(
         parts = [x for x in (prepend, a, append) if x is not None]
         a = np.concatenate([x if x.ndim else np.broadcast_to(x, slab) for x in parts], axis)
     subtract = np.not_equal if a.dtype == bool else np.subtract
-    for _ in range(n):
+    for _ in range(min(n, a.shape[axis] + 1)):  # by then nothing is left
         a = subtract(along(a, axis, 1), along(a, axis, 0, -1))
     return a
 

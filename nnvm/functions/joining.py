@@ -10,7 +10,7 @@ import numpy as np
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ArgumentError, AxisError, DTypeError, InvalidValueError, ShapeError
 from nnvm.functions.shape_rules import unchanged
-from nnvm.functions.steps import along, axis_of, first_array, on_axis, promoted
+from nnvm.functions.steps import along, axis_of, check_rounds, first_array, on_axis, promoted
 from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, composes
 from nnvm.ops.shapes import normalize_axes
 
@@ -108,6 +108,7 @@ def array_split(ary: Array, indices_or_sections: Fixed, axis: Fixed = 0) -> Any:
     if np.ndim(cuts) == 0:
         if int(cuts) <= 0:
             raise InvalidValueError("there is at least one section")
+        check_rounds(int(cuts), ary.shape[axis], "sections")
         size, longer = divmod(ary.shape[axis], int(cuts))
         cuts = [number * size + min(number, longer) for number in range(1, int(cuts))]
     return [along(ary, axis, *ends) for ends in itertools.pairwise([0, *cuts, None])]

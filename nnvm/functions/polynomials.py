@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.functions.steps import filled, inexact_dtype
+from nnvm.functions.steps import check_rounds, filled, inexact_dtype
 from nnvm.ir.dispatch import Array, Fixed, Operand, composes
 
 
@@ -26,6 +26,7 @@ def vander(x: Array, N: Fixed = None, increasing: bool = False) -> Any:
     count = len(x) if N is None else operator.index(N)
     if count < 0:
         raise InvalidValueError("the number of columns cannot be negative")
+    check_rounds(count, len(x), "columns")
     dtype = np.promote_types(x.dtype, int)
     base, powers = x.astype(dtype), [filled(x, x.shape, 1, dtype)]
     for degree in range(1, count):
@@ -41,7 +42,7 @@ def _check_order(m: Any) -> int:
 
 @composes(np.polyder)
 def polyder(p: Array, m: Fixed = 1) -> Any:
-    for _ in range(_check_order(m)):
+    for _ in range(min(_check_order(m), len(p) + 1)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
 
@@ -49,6 +50,7 @@ def polyder(p: Array, m: Fixed = 1) -> Any:
 @composes(np.polyint)
 def polyint(p: Array, m: Fixed = 1, k: Array = None) -> Any:
     order = _check_order(m)
+    check_rounds(order, 0, "integrations")
     constants = np.zeros(order) if k is None else np.atleast_1d(k)
     if len(constants) != 1 and len(constants) < order:
         raise ShapeError(f"{order} integrations need one constant, or one each")

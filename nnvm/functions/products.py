@@ -179,6 +179,8 @@ def einsum(*operands: Any, dtype: Any = None, casting: Any = "safe", optimize: A
 @composes(np.tensordot)
 def tensordot(a: Array, b: Array, axes: Fixed = 2) -> Any:
     if not np.iterable(axes):
+        if axes > min(a.ndim, b.ndim):
+            raise ShapeError(f"{a.shape} and {b.shape} do not both have {axes} axes to sum over")
         axes = range(-axes, 0), range(axes)
     first, second = (
         normalize_axes(integers(own), x.ndim) for x, own in zip((a, b), axes, strict=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import as_entry
-from nnvm.errors import DTypeError
+from nnvm.errors import DTypeError, InvalidValueError
 from nnvm.ir.dispatch import NumPyDispatch, build_entry
 from nnvm.ops import checks, gather
 from nnvm.ops.pieces import assemble
@@ -19,11 +19,18 @@ from nnvm.ops.shapes import normalize_axis
 from nnvm.ops.views import broadcast_to
 
 _MOST_RUNS, _MOST_BLOCKS = 8, 128
+_MOST_ROUNDS = 10_000
 
 
 def is_computed(value: Any) -> bool:
     """Whether only a run of the graph tells the value."""
     return isinstance(value, NumPyDispatch) and not value._is_known
+
+
+def check_rounds(count: int, size: int, what: str) -> None:
+    """Each round takes nodes of its own, so a count must not be far beyond what the data ask."""
+    if count > max(size, _MOST_ROUNDS):
+        raise InvalidValueError(f"{count:,} {what} are over the limit of {_MOST_ROUNDS:,}")
 
 
 def axis_of(x: Any, axis: Any) -> int:

@@ -16,7 +16,14 @@ from nnvm._core.calls.trees import fold_tree, leaves_of
 from nnvm._core.graph.node import Entry, Handle, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
-from nnvm.errors import ERROR_WATCHER, InvalidValueError, NNVMError, ShapeError, TraceError
+from nnvm.errors import (
+    ERROR_WATCHER,
+    ArgumentError,
+    InvalidValueError,
+    NNVMError,
+    ShapeError,
+    TraceError,
+)
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.call_arguments import freeze, thaw
 from nnvm.ir.dispatch import COMPOSITIONS, Composition, NumPyDispatch, Unsupported
@@ -65,7 +72,13 @@ class _Run:
         return value
 
     def call(self, composition: Composition, args: Any, kwargs: Any) -> Any:
-        return composition.run(self.wrap(as_entry(0)), args, kwargs)
+        try:
+            return composition.run(self.wrap(as_entry(0)), args, kwargs)
+        except AttributeError as error:
+            # A file may hold None in the place of an array, or an array in that of a ufunc.
+            if isinstance(error, NNVMError) or not isinstance(error.obj, _Value | None):
+                raise
+            raise ArgumentError(f"{composition.name} cannot take these arguments") from error
 
 
 class _Value(ArrayInterface):

@@ -36,6 +36,7 @@ def _infer(x: TensorType, starts: TensorType, ufunc: str) -> TensorType:
 
 
 def _reduce_arrays(x: Any, starts: Any, ufunc: str) -> Any:
+    starts = np.asarray(starts)
     for start in np.extract((starts < 0) | (starts >= len(x)), starts)[:1]:
         raise IndexingError(f"a segment starts at {start}, outside an axis of size {len(x)}")
     return getattr(np, ufunc).reduceat(x, starts, dtype=x.dtype.type)

@@ -95,11 +95,12 @@ def plan_direct(site: CallSite, finish: Finish, slides: Slides, groups: int) -> 
         [*(slide[0] for slide in slides), channels],
         [*(stride * slide[2] for stride, slide in zip(strides, slides, strict=True)), itemsize],
     )
-    offsets = [[n * stride for n in range(extent)] for extent, stride in zip(*window, strict=True)]
+    outer = zip(window.extents[:-1], window.strides[:-1], strict=True)
+    offsets = [[n * stride for n in range(extent)] for extent, stride in outer]
     left = Left(
         Axes((groups,), (channels * itemsize,)),
         Axes.merged(out.layout.shape[:-1], [batch_stride, *moves]),
-        list(map(sum, itertools.product(*offsets[:-1]))),
+        list(map(sum, itertools.product(*offsets))),
         window.extents[-1],
         window.strides[-1],
     )

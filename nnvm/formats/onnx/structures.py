@@ -116,6 +116,12 @@ def _repeat(
     return _checked(loop(*inputs, body=body, carries=len(carried), walked=len(walked)))
 
 
+def _keeps_its_condition(body: Proto) -> bool:
+    given, returned = body.input[1].name, body.output[0].name
+    copies = [x.output[0] for x in body.node if x.op_type == "Identity" and given in x.input]
+    return returned in (given, *copies)
+
+
 @_structure("Loop")
 def _loop(
     scope: "Scope", limit: Any = None, condition: Any = None, *carried: Value, body: Proto
@@ -136,9 +142,10 @@ def _loop(
         return _repeat(limit, starts, _tensors(carried), [], step)
     goes_on: Value = starts
     rows: list[list[Value]] = []
+    is_counted = condition is None or _keeps_its_condition(body)
     while len(rows) < _number(limit) and _number(goes_on):
-        if len(rows) == MOST_UNROLLED_STEPS:
-            raise FormatError(f"it carries a sequence through over {len(rows):,} steps")
+        if (_number(limit) if is_counted else len(rows) + 1) > MOST_UNROLLED_STEPS:
+            raise FormatError(f"it carries a sequence through over {MOST_UNROLLED_STEPS:,} steps")
         goes_on, *results = step(np.int64(len(rows)), carried, None)
         carried = tuple(results[: len(carried)])
         rows.append(results[len(carried) :])

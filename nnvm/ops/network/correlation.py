@@ -100,7 +100,9 @@ def spread_back(
     rank = len(slides)
     # A lone window moves nowhere, so a stride beyond it would only add channels of zeros.
     slides = [
-        slide._replace(stride=min(slide.stride, slide.reach + max(slide.before, 0))) if count == 1 else slide
+        slide._replace(stride=min(slide.stride, slide.reach + max(slide.before, 0)))
+        if count == 1
+        else slide
         for slide, count in zip(slides, g.shape[1:], strict=False)
     ]
     phases = [slide.stride for slide in slides]

@@ -142,7 +142,7 @@ def _by_taps(pool: _Pool, x: Entry, slides: Sequence[Slide]) -> Entry:
 
 
 def _by_doubling(pool: _Pool, x: Entry, slides: Sequence[Slide]) -> Entry:
-    """Along the axis of the last slide, joins runs of 1, 2, 4, ... taps as the kernel's bits say."""
+    """Along the last slide's axis, joins runs of 1, 2, 4, ... taps as the kernel's bits say."""
     runs, counts = _padded(pool, x, slides)
     axis, slide = len(slides), slides[-1]
     parts, start = [], 0

@@ -44,7 +44,8 @@ class SlidingWindows(NamedTuple):
         def taps_below(bound: int) -> Counts:
             return np.clip(-((starts - bound) // slide.dilation), 0, slide.kernel)
 
-        return np.maximum(taps_below(high) - taps_below(low), 1)
+        counts: Counts = np.maximum(taps_below(high) - taps_below(low), 1)
+        return counts
 
 
 class UnevenWindows(NamedTuple):

@@ -130,5 +130,7 @@ def test_a_nearest_resize_breaks_near_ties_as_onnxruntime_does(write, check, coo
     ],
 )
 def test_the_places_of_tied_maxima_are_those_of_onnxruntime(write, check, floats, options):
-    text = f"g (float[2, 3, 6, 10] x) => (float[] y, int64[] at) {{ y, at = MaxPool <{options}> (x) }}"
+    text = (
+        f"g (float[2, 3, 6, 10] x) => (float[] y, int64[] at) {{ y, at = MaxPool <{options}> (x) }}"
+    )
     check(write(text), {"x": floats(2, 3, 6, 10).round()})

@@ -150,4 +150,6 @@ def test_the_gradient_of_a_lone_window_does_not_depend_on_its_stride(padding, di
     x, w = rng.normal(size=(1, 2, 6, 6)), rng.normal(size=(3, 2, 2, 2))
     settings = {"strides": [50_000] * 2, "padding": [padding] * 2, "dilation": [dilation] * 2}
     slope = nnvm.grad(lambda x: nnvm.nn.convolution(x, w, **settings).sum())(x)
-    assert np.isclose(np.vdot(slope, np.cos(x)), correlate(np.cos(x), w, groups=1, **settings).sum())
+    assert np.isclose(
+        np.vdot(slope, np.cos(x)), correlate(np.cos(x), w, groups=1, **settings).sum()
+    )
