@@ -23,12 +23,13 @@ def _by_parts(function: Callable[[Any], Any], x: Any) -> Any:
 
 @composes(np.round, np.around, shape=unchanged)
 def round_(a: Array, decimals: Fixed = 0, out: Out = None) -> Any:
+    decimals = max(min(operator.index(decimals), 400), -400)  # beyond every float's range
     dtype = np.round(np.zeros(1, a.dtype), decimals).dtype
     if a.dtype.kind in "iu" and decimals >= 0:
         return np.copy(a)[()]
     if decimals == 0:
         return np.rint(a)
-    scale = math.prod([10.0] * min(abs(operator.index(decimals)), 400))
+    scale = math.prod([10.0] * abs(decimals))
     if decimals > 0:
         return _by_parts(lambda x: np.rint(x * scale) / scale, a)
     return _by_parts(lambda x: np.rint(x / scale) * scale, a).astype(dtype)

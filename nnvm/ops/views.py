@@ -42,7 +42,10 @@ _MOST_PIECES_SEARCHED = 64
 
 
 def as_window(value: Iterable[Iterable[int]]) -> Window:
-    return tuple((int(axis), int(start), int(step)) for axis, start, step in value)
+    window = tuple((int(axis), int(start), int(step)) for axis, start, step in value)
+    if any(axis < -1 for axis, _, _ in window):
+        raise ValueError("an axis of a window is -1 at least")
+    return window
 
 
 def check_window(window: Window, indexed: Sequence[int], grid: Sequence[int]) -> None:

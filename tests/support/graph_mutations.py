@@ -112,7 +112,8 @@ def _change_own_attribute(node, rng):
     except (TypeError, ValueError):
         value = "a bare word"
     if key == "value" and isinstance(value, dict) and "array" in value and rng.random() < 0.8:
-        attrs[key] = json.dumps({"array": _changed_array(value["array"], rng)})
+        with contextlib.suppress(ValueError, TypeError):  # an earlier change has spoilt it
+            attrs[key] = json.dumps({"array": _changed_array(value["array"], rng)})
     elif rng.random() < 0.1:
         attrs[key] = json.dumps(rng.choice(STRANGERS))
     else:

@@ -84,7 +84,7 @@ def _elements(x: Array, indices: Array, axis: int) -> tuple[Any, ...]:
     if rank_of(indices) != rank:
         raise ShapeError("its indices and its data differ in rank")
     return tuple(
-        indices if dim == axis else on_axis(np.arange(size_of(indices, dim)), dim, rank)
+        indices if dim == axis else on_axis(counting(size_of(indices, dim)), dim, rank)
         for dim in range(rank)
     )
 
@@ -107,7 +107,7 @@ def _gather_tuples(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     rank, sizes = rank_of(indices) - 1, [size_of(x, axis) for axis in range(batch_dims)]
     if not 0 <= batch_dims <= rank or sizes != [size_of(indices, n) for n in range(batch_dims)]:
         raise ShapeError(f"its indices and its data do not share {batch_dims} batch axes")
-    batches = [on_axis(np.arange(size), axis, rank) for axis, size in enumerate(sizes)]
+    batches = [on_axis(counting(size), axis, rank) for axis, size in enumerate(sizes)]
     if not size_of(indices, -1):
         x = x[(*[slice(None)] * batch_dims, *[None] * (rank - batch_dims))]
         return np.broadcast_to(x, shape_of(indices)[:-1] + shape_of(x)[rank:])
@@ -140,7 +140,7 @@ def _scatter_tuples(x: Array, indices: Array, updates: Array, *, reduction: str 
 @translates("TensorScatter", shape=same_shape)
 def _write_to_cache(cache: Array, update: Array, starts: Array, *, axis: int, mode: str) -> Array:
     rank, axis = rank_of(cache), axis_of(cache, axis)
-    places: Any = on_axis(np.arange(size_of(update, axis)), axis, rank)
+    places: Any = on_axis(counting(size_of(update, axis)), axis, rank)
     if starts is not None:
         places = on_axis(starts, 0, rank) + places
     if chosen("mode", mode, {"linear": False, "circular": True}):
@@ -186,7 +186,7 @@ def non_zero(x: Array) -> Array:
 def _reverse_sequences(x: Array, lengths: Array, *, batch_axis: int, time_axis: int) -> Array:
     if {batch_axis, time_axis} != {0, 1}:
         raise ShapeError("its axes of batch and time are the first two")
-    times, samples = (on_axis(np.arange(size_of(x, n)), n, 2) for n in (time_axis, batch_axis))
+    times, samples = (on_axis(counting(size_of(x, n)), n, 2) for n in (time_axis, batch_axis))
     lengths = on_axis(lengths, batch_axis, 2)
     sources = np.where(times < lengths, lengths - 1 - times, times)
     return x[samples, sources] if time_axis else x[sources, samples]
