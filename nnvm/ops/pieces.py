@@ -14,7 +14,7 @@ from nnvm.errors import DTypeError, ShapeError
 from nnvm.ops import boxes
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import addressable, merge_shapes, sizes
+from nnvm.ops.shapes import merge_shapes, sizes
 from nnvm.ops.views import (
     Window,
     as_window,
@@ -44,7 +44,7 @@ def _infer(
             check_window(window, shape, piece.shape)
             if piece.dtype != background.dtype:
                 raise DTypeError(f"a {piece.dtype} piece is laid over {background.dtype}")
-    return TensorType(addressable(shape), background.dtype)
+    return TensorType(shape, background.dtype)
 
 
 def _reference(

@@ -1,6 +1,5 @@
 """Shapes whose rank or sizes may be unknown, and the axes that index them."""
 
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -35,7 +34,7 @@ def partial_shape(value: Any) -> PartialShape:
     dims = tuple(map(_declared_size, value))
     if any(isinstance(dim, int) and dim < 0 for dim in dims):
         raise ShapeError(f"{format_shape(dims)} has a negative size; write None for an unknown one")
-    return addressable(dims)
+    return dims
 
 
 def _declared_size(value: Any) -> Dim:
@@ -49,13 +48,6 @@ def sizes(value: Any) -> tuple[int, ...]:
     shape = integers(value)
     if any(size < 0 for size in shape):
         raise ShapeError(f"{format_shape(shape)} has a negative size")
-    return shape
-
-
-def addressable(shape: Dims) -> Dims:
-    """The shape, if NumPy can have it. It asks that of the other axes of an empty array too."""
-    if 0 in shape and math.prod(n for n in shape if isinstance(n, int) and n) >= 2**58:
-        raise ShapeError(f"an array of shape {format_shape(shape)} is too big to address")
     return shape
 
 

@@ -16,7 +16,7 @@ from nnvm.ops.dtypes import DType
 from nnvm.ops.gather import LARGEST_LISTED, iota
 from nnvm.ops.propagation import COMBINES_SIZES, FROM_TYPES, MOVES_SIZES
 from nnvm.ops.registry import Attribute, Fed, Operator
-from nnvm.ops.shapes import Dims, addressable, sizes
+from nnvm.ops.shapes import Dims, sizes
 
 _INT64 = np.dtype(np.int64)
 
@@ -50,7 +50,7 @@ def _filled(name: str, value: int) -> Operator:
             "shape": Attribute(sizes, fed=Fed.SIZES),
             "dtype": Attribute(numeric_dtype, np.dtype(float)),
         },
-        infer=lambda shape, dtype: TensorType(addressable(shape), dtype),
+        infer=lambda shape, dtype: TensorType(shape, dtype),
         reference=lambda shape, dtype: np.full(shape, value, dtype),
         decompose=lambda node: views.broadcast_to(np.array(value, node.dtype), shape=node.shape),
         doc=f"An array of {name}.",

@@ -24,7 +24,6 @@ from nnvm.ops.dims import Dim, floor_divide_dims, multiply_dims
 from nnvm.ops.registry import OPERATORS, Attribute, Fed, Operator, implements
 from nnvm.ops.shapes import (
     Dims,
-    addressable,
     check_broadcast,
     conflicts,
     integers,
@@ -74,7 +73,7 @@ def window_index(window: Window, grid: Sequence[int]) -> tuple[NDArray[np.intp],
 def _infer_view(x: TensorType, shape: tuple[int, ...], window: Window) -> TensorType:
     if x.size >= 0:
         check_window(window, x.shape, shape)
-    return TensorType(addressable(shape), x.dtype)
+    return TensorType(shape, x.dtype)
 
 
 def _simplify_view(node: Node) -> Entry | None:
@@ -156,7 +155,7 @@ def broadcast_axes(node: Node) -> tuple[int, ...]:
 
 def _infer_broadcast(x: TensorType, shape: Dims) -> TensorType:
     check_broadcast(x.shape, shape)
-    return TensorType(addressable(shape), x.dtype)
+    return TensorType(shape, x.dtype)
 
 
 def _decompose_broadcast(node: Node) -> Entry:
@@ -223,7 +222,7 @@ def _infer_reshape(x: TensorType, shape: Dims) -> TensorType:
             f"cannot reshape {format_shape(x.shape)} into {format_shape(shape)}; the sizes must "
             "have one product"
         )
-    return TensorType(addressable(result), x.dtype)
+    return TensorType(result, x.dtype)
 
 
 def _decompose_reshape(node: Node) -> Entry | None:

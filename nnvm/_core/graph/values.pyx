@@ -124,14 +124,17 @@ cdef Py_ssize_t _count_elements(tuple shape, Py_ssize_t itemsize) except -2:
         return -1
     if len(shape) > MAX_RANK:
         raise ShapeError(f"an array has at most {MAX_RANK} axes, not {len(shape)}")
-    count = 1
+    # NumPy needs the other axes of an empty array to be addressable too.
+    count, is_empty = 1, False
     for size in shape:
         if type(size) is not int:
             return -1
-        count *= size
+        if size < 0:
+            raise ShapeError(f"an array cannot have the shape {format_shape(shape)}")
+        count, is_empty = count * (size or 1), is_empty or size == 0
     if count * max(itemsize, 1) > PY_SSIZE_T_MAX:
         raise ShapeError(f"an array of shape {format_shape(shape)} is too big to address")
-    return count
+    return 0 if is_empty else count
 
 
 @cython.final
