@@ -28,7 +28,7 @@ Operand = tuple[ArrayLayout, Binding]
 Evaluate = Callable[[Subgraph, Sequence[Any]], list[Any]]
 
 INTERPRET = "interpret"  # the operator attribute `(evaluate, *arrays, **attrs)` to the results
-MOST_STEPS = 10**11
+MOST_STEPS = 10**15  # which would take weeks
 _FLAG = TensorType((), np.dtype(bool))
 
 
