@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nnvm.extras import require
 
 Array = NDArray[Any]
-Results = TypeVar("Results", Array, tuple[Array, ...])
+Results = Array | tuple[Array, ...]
 
 # Elementary steps, which take some tens of milliseconds together.
 WORK_AT_ONCE = 2**25
@@ -66,13 +66,13 @@ def _by_overlaps(signal: Array, kernel: Array) -> Array:
     for start, lag in itertools.product(
         range(0, len(signal), length), range(0, len(kernel), width)
     ):
-        blocks = signal[start : start + length], kernel[lag : lag + width]
-        part = np.convolve(*(block.astype(summed_as, copy=False) for block in blocks))
+        stretch = signal[start : start + length].astype(summed_as, copy=False)
+        part = np.convolve(stretch, kernel[lag : lag + width].astype(summed_as, copy=False))
         result[start + lag : start + lag + len(part)] += part
     return result.astype(dtype, copy=False)
 
 
-def lfilter(b: Array, a: Array, x: Array) -> Array:
+def lfilter(b: Array, a: Array, x: Array) -> Results:
     """`scipy.signal.lfilter` along the last axis."""
     run, order = require("scipy.signal", "lfilter").lfilter, max(len(a), len(b))
 
