@@ -1,5 +1,6 @@
 """Tells the user's code from library code, and finds where it assigns a name."""
 
+import functools
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -57,6 +58,8 @@ def wraps_user_function(function: object) -> bool:
 
 def is_user_wrapper(function: object) -> bool:
     """By its code, as `functools.wraps` gives any wrapper the names of what it wraps."""
+    if isinstance(function, functools.partial):
+        return True
     is_in_python = not type(function).__flags__ & _IMMUTABLE_TYPE
     return wraps_user_function(function) or (is_in_python and is_user_class(type(function)))
 
