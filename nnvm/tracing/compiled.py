@@ -128,7 +128,11 @@ class CompiledFunction(Compiled):
 
     def _function(self, trace: Trace) -> Any:
         """The stand-in for the function that it wraps."""
-        return trace.capture.part(trace.capture.unwrap(self), "__wrapped__")
+        capture = trace.capture
+        real = capture.unwrap(self)
+        if isinstance(real.__wrapped__, Compiled) and not capture.tape.was_found(real):
+            return real.__wrapped__  # It is only called, so its attributes need no guard.
+        return capture.part(real, "__wrapped__")
 
     def _stand_in(self, capture: Capture) -> "CompiledFunction":
         """Traced code may read the attributes that the user has given it."""

@@ -17,6 +17,8 @@ cnp.import_array()
 
 cdef extern from "Python.h":
     object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+    ctypedef struct PyWeakReference:
+        PyObject* wr_object  # None once it has died. Reading it is quicker than a call.
 
 
 cdef enum:
@@ -95,6 +97,7 @@ cdef class Tape:
     cpdef bint run(self, list values) except -1:
         """Whether all went as it did when recorded. If not, tracing again finds out why."""
         cdef _Instruction instruction
+        cdef PyObject* referent
         for item in self._instructions:
             instruction = <_Instruction>item
             if instruction.action == CALL:
@@ -108,7 +111,8 @@ cdef class Tape:
                 if not (<ArrayLayout>instruction.subject).matches(found):
                     return False
             elif instruction.action == EXPECT_REFERENT:
-                if found is None or found is not instruction.subject():
+                referent = (<PyWeakReference*><PyObject*>instruction.subject).wr_object
+                if found is None or <PyObject*>found != referent:
                     return False
             elif instruction.action == EXPECT_ADDRESS:
                 if <size_t><void*>found != instruction.address:
