@@ -26,6 +26,8 @@ from nnvm.ops.shapes import broadcast_shapes, merge_types, partial_shape
 from nnvm.ops.sources import new_variable
 from nnvm.ops.views import as_weak
 from nnvm.symbol.building import name_arguments
+from nnvm.tracing.capture import Capture
+from nnvm.tracing.capture.functions import view_with_attributes
 
 Function = Callable[..., Any]
 
@@ -132,6 +134,9 @@ class CustomOperator:
             return args, keywords
         attrs = name_arguments(self.operator, args, keywords)
         return [attrs.pop(key) for key in self.operator.inputs if key in attrs], attrs
+
+    def _stand_in(self, capture: Capture) -> "CustomOperator":
+        return view_with_attributes(capture, self)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _find_custom_operator, (self.operator.name,)

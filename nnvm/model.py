@@ -112,7 +112,7 @@ class Model(Compiled):
 
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         _refuse_unknown(kwargs, self._names)
-        self._guard_variables(trace, kwargs)
+        trace.capture.unwrap(self)._guard_variables(trace, kwargs)  # A stand-in has no plans.
         kept = self._kept_entries(trace)
         pure = self._pure
         if kept:

@@ -75,7 +75,7 @@ def full_like(
     dtype = a.dtype if dtype is None else dtype
     block = filled(a, a.shape if shape is None else shape, fill_value, dtype)
     order = checked_order(order or "K")
-    return block.copy(order) if order in "CF" else block
+    return block.copy(order) if order in "CF" else block._laid_out_like(a, order)
 
 
 def _holding(value: int) -> Callable[..., Any]:

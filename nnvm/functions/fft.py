@@ -8,6 +8,7 @@ import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
 from nnvm.functions.linalg_calls import as_inexact, dtype_of
+from nnvm.functions.steps import moved
 from nnvm.ir.dispatch import Array, Unsupported, composes
 from nnvm.ops.fft import fft, lengths
 from nnvm.ops.shapes import integers, normalize_axes, normalize_axis
@@ -36,7 +37,7 @@ def _transform(kind: str, x: Any, n: Any, axis: int, norm: str | None) -> Any:
     x = as_inexact(x)
     if kind == "rfft" and x.dtype.kind == "c":
         raise DTypeError("rfft takes real numbers; use fft, or take .real first")
-    rows = np.moveaxis(x, axis, -1)
+    rows = moved(x, axis, -1)
     if not isinstance(rows.shape[-1], int):
         raise ShapeError("the length of a transform is unknown here; declare the shape")
     if n is None:
@@ -48,7 +49,7 @@ def _transform(kind: str, x: Any, n: Any, axis: int, norm: str | None) -> Any:
     rows = rows.astype(real if kind == "rfft" else np.result_type(real, 1j))
     rows = _resized(rows, lengths(kind, n)[0])
     result = x._wrap(fft(rows, _scale(kind, n, norm, real), kind=kind, n=n))
-    return np.moveaxis(result, -1, axis).copy("K")
+    return moved(result, -1, axis)
 
 
 def _transform_axes(kind: str, x: Any, s: Any, axes: Any, norm: str | None) -> Any:

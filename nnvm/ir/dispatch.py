@@ -185,6 +185,10 @@ class NumPyDispatch(Handle):
         """This copy, for a function that gives a read-only view of `source`."""
         return self
 
+    def _laid_out_like(self, model: Any, order: str) -> Any:
+        """This new array, in the memory order that `model.copy(order)` would have."""
+        return self
+
     def _compose(self, composition: Composition, args: Any, kwargs: Any) -> Any:
         return composition.run(self, args, kwargs)
 

@@ -68,6 +68,10 @@ def _find_ufunc(name: str) -> np.ufunc | None:
     return found if isinstance(found, np.ufunc) else None
 
 
+def is_scipy_ufunc(ufunc: np.ufunc) -> bool:
+    return _find_ufunc(ufunc.__name__) is ufunc
+
+
 def special(name: str, *operands: Any) -> Entry:
     """Applies SciPy's ufunc of this name."""
     ufunc = _find_ufunc(name)
@@ -84,7 +88,7 @@ def operator_for_ufunc(ufunc: np.ufunc) -> Any:
 
 def _register(ufunc: np.ufunc) -> Operator:
     name = ufunc.__name__
-    if ufunc.signature is not None or _find_ufunc(name) is not ufunc:
+    if ufunc.signature is not None or not is_scipy_ufunc(ufunc):
         return adopt_ufunc(ufunc)
     op = ufunc_operator(
         ufunc,

@@ -2,18 +2,19 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any
 
 from nnvm._core.calls.dispatch import DEBUG_NANS, Dispatcher, describe_arguments, is_dynamic
-from nnvm._core.calls.state_lock import StateLock, merge
+from nnvm._core.calls.state_lock import merge
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.values import is_chunked
 from nnvm._core.runtime.allocator import release_memory
 from nnvm.errors import ArgumentError
 from nnvm.ir.graph import Graph
 from nnvm.tracing.capture import Capture
+from nnvm.tracing.capture.functions import view_with_attributes
 from nnvm.tracing.explain import Explanation, explain_plan
 from nnvm.tracing.methods import MethodFunction
 from nnvm.tracing.pickling import reduce_compiled
@@ -23,13 +24,6 @@ from nnvm.tracing.trace import SeparateLocks, Trace
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-
-
-class _DryTrace(Trace):
-    """It changes no state, so it waits for none."""
-
-    def hold_state(self, locks: Sequence[StateLock]) -> None:
-        pass
 
 
 class Compiled(Dispatcher):
@@ -46,6 +40,9 @@ class Compiled(Dispatcher):
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         """Does the work on stand-ins, be it as the whole of `trace` or as a part."""
         raise NotImplementedError
+
+    def _stand_in(self, capture: Capture) -> "Compiled":
+        return view_with_attributes(capture, self)
 
     def _trace(self, key: Hashable, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
         kind = self._trace_class
@@ -85,7 +82,7 @@ class Compiled(Dispatcher):
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Prints the fused groups for these arguments, with their times and memory."""
         key, leaves = describe_arguments(args, kwargs)
-        with _DryTrace(leaves, {}, key) as trace:
+        with Trace(leaves, {}, key) as trace:
             trace.stager.graphs, trace.writes_back = [], False
             trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
             explanation = explain_plan(trace.stager.path, trace.stager.graphs)
@@ -133,16 +130,6 @@ class CompiledFunction(Compiled):
         if isinstance(real.__wrapped__, Compiled) and not capture.tape.was_found(real):
             return real.__wrapped__  # It is only called, so its attributes need no guard.
         return capture.part(real, "__wrapped__")
-
-    def _stand_in(self, capture: Capture) -> "CompiledFunction":
-        """Traced code may read the attributes that the user has given it."""
-        capture.tape.expect(capture.tape.call(len, capture.tape.read(vars, self)))
-        names = [name for name in vars(self) if not name.startswith("_")]
-        twin = capture.remember(self, type(self).__new__(type(self)))
-        vars(twin).update(vars(self))
-        vars(twin).update({name: capture.read(getattr, self, name) for name in names})
-        capture.watch(f"the function {self._method_name}", vars(twin).copy)
-        return twin
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph that the function builds for these arguments, before any optimisation."""

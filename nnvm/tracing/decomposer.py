@@ -47,10 +47,7 @@ class TracingDecomposer(Decomposer):
         return replacement
 
     def _follow_error_actions(self, node: Node) -> Replacement:
-        read = special_errors.actions_reader()
-        actions = read()
-        callers = self._trace.callers_error_actions or dict.fromkeys(actions, "ignore")
-        self._trace.depend_on_setting(read, callers, special_errors.actions_key)
+        callers, actions = self._trace.depend_on_error_actions(), special_errors.actions_reader()()
         if special_errors.are_default(actions) and special_errors.are_default(callers):
             return None
         return special_errors.reporting(node.op, actions)(*node.inputs).outputs

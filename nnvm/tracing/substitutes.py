@@ -25,6 +25,7 @@ from nnvm.ir.dispatch import (
 )
 from nnvm.ops.elementwise import cast
 from nnvm.ops.registry import NUMPY_FUNCTIONS
+from nnvm.ops.special import is_scipy_ufunc
 from nnvm.tracing.capture.origin import is_library, is_user_wrapper, package_of
 from nnvm.tracing.known import call_concretely
 from nnvm.tracing.library_objects import composed_method, construct
@@ -149,6 +150,8 @@ class LibraryFunction:
 
     def _call_method(self, method: str, *args: Any, **kwargs: Any) -> Any:
         function, args = getattr(self._real, method), _without_flat_views(args)
+        if is_scipy_ufunc(self._real) and are_known((args, kwargs)):
+            self._trace.depend_on_error_actions()  # It runs now, and never again for this plan.
         if not traced_in((args, kwargs)):
             return call_concretely(self._trace, function, args, kwargs)
         count = self._real.nin if method == "__call__" else 2 if method == "outer" else 1

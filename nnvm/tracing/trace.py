@@ -25,7 +25,7 @@ from nnvm.ops.elementwise import cast, where
 from nnvm.ops.environment import Environment
 from nnvm.ops.fancy_indexing import gather, split_key, update
 from nnvm.ops.functions import FunctionLibrary
-from nnvm.ops.special_errors import actions_reader
+from nnvm.ops.special_errors import Actions, actions_key, actions_reader
 from nnvm.ops.views import as_weak, reshape, strong
 from nnvm.tracing.bodies import Body
 from nnvm.tracing.callers import refuse_catching_float_errors
@@ -92,7 +92,7 @@ class Trace:
         self.calls_python = False  # whether a user's operator, which may change anything, will run
         self._lock: StateLock | None = None
         self._callers_context = contextvars.copy_context()
-        self.callers_error_actions = actions_reader()()
+        self._callers_error_actions = actions_reader()()
         self._settings: set[Callable[[], object]] = set()
 
     def __enter__(self) -> Self:
@@ -187,6 +187,13 @@ class Trace:
             self._settings.add(read)
             self.branch(self.tape.assume(read, value), outcome)
 
+    def depend_on_error_actions(self) -> Actions:
+        """Makes a plan for each state of `scipy.special.errstate`, and returns the caller's."""
+        read = actions_reader()
+        actions = self._callers_error_actions or dict.fromkeys(read(), "ignore")
+        self.depend_on_setting(read, actions, actions_key)
+        return actions
+
     def call_rule(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls a user's rule of an operator, and guards what it reads."""
         if self.stager.is_planning:  # Its operator has tried it on these types before.
@@ -200,7 +207,7 @@ class Trace:
     def hold_state(self, locks: Sequence[StateLock]) -> None:
         """From here to its end, no other call touches the state that is under these locks."""
         needed = [*locks, self._lock] if self._lock else locks
-        if not (needed and self.runs_here):
+        if not (needed and self.runs_here and self.writes_back):
             return
         if len({lock.root() for lock in needed}) > 1:
             self._failure = SeparateLocks(needed)

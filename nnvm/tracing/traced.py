@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 _FOREIGN_CODE = "foreign code or an assignment into one of its arrays"
-_NEVER_SCALAR = {np.copy, np.where, np.zeros_like, np.ones_like, np.full_like}
+_KEEP_ORDER = {np.copy, np.zeros_like, np.ones_like, np.full_like}
+_NEVER_SCALAR = {np.where, *_KEEP_ORDER}
 
 
 class Traced(NumPyDispatch):
@@ -71,7 +72,8 @@ class Traced(NumPyDispatch):
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
         if function in VIEW_FUNCTIONS and args and isinstance(args[0], Traced):
             return args[0]._view_by(function, args[1:], kwargs)
-        return self._trace.wrap(build_entry(function, args, kwargs), function in _NEVER_SCALAR)
+        result = self._trace.wrap(build_entry(function, args, kwargs), function in _NEVER_SCALAR)
+        return result._laid_out_like(args[0], "K") if function in _KEEP_ORDER and args else result
 
     def _view_by(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Calls a function whose result would share the memory of an array."""

@@ -280,6 +280,11 @@ class Tracer(ConvertibleArray):
             self._own_memory().strides = compact_strides(self.shape, self.itemsize, order)
             self._trace.has_other_orders |= order != tuple(sorted(order))
 
+    def _laid_out_like(self, model: Any, order: str) -> Any:
+        if type(model) is Tracer and model.ndim == self.ndim and self._trace.has_other_orders:
+            self._lay_out(model._order_of_copy(order))
+        return self
+
     def _order_of_copy(self, order: str) -> Order | None:
         in_c = tuple(range(len(self.shape)))
         if order in "CF" or len(in_c) < 2:

@@ -282,6 +282,8 @@ class Variable:
 
     @property
     def has_array(self) -> bool:
+        if (trace := ACTIVE_TRACE.get()) is not None:
+            return not trace.capture.guard(_lacks_array, self)
         return self.storage is not None
 
     @property
@@ -344,6 +346,10 @@ class Variable:
         if self.storage is None:
             return f"<Variable{keys}: {dtype}{format_shape(self._shape)}, no array>"
         return f"<Variable{keys}: {dtype}{format_shape(self.storage.shape)}>"
+
+
+def _lacks_array(variable: Variable) -> bool:
+    return variable.storage is None
 
 
 def _fits(dims: tuple[int | str | None, ...], shape: tuple[int, ...]) -> bool:

@@ -73,7 +73,17 @@ def test_an_order_that_is_asked_for(name, layout, order):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("function", [lambda a: a.copy("A"), lambda a: a.T.copy("K"), copy.copy])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: a.copy("A"),
+        lambda a: a.T.copy("K"),
+        copy.copy,
+        lambda a: np.copy(np.asfortranarray(a * 2)),
+        np.zeros_like,
+        lambda a: np.ones_like(a.T, order="A"),
+    ],
+)
 def test_an_order_that_is_kept(function, layout):
     assert_same_order(nnvm.jit(function)(LAYOUTS[layout]), function(LAYOUTS[layout]))
 
@@ -83,6 +93,8 @@ def test_an_order_that_is_kept(function, layout):
     [
         lambda a: np.cumsum(a, 0),
         lambda a: np.sort(a, 0) * 2,
+        lambda a: np.fft.fft(a, axis=0),
+        lambda a: abs(np.fft.ifftn(a)) + 1,
         lambda a: np.take(a, [2, 0], 1),
     ],
 )

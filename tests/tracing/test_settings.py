@@ -38,6 +38,24 @@ def test_a_mode_that_the_function_sets_for_a_while():
     assert modes.plan_count == 2
 
 
+def test_the_mode_reaches_the_function_of_an_operator(own_operators):
+    shift = nnvm.register_op(
+        "shift", lambda x: x + autograd.is_training(), shape_rule="elementwise"
+    )
+    fast = nnvm.jit(shift)
+    for expected, scope in enumerate([autograd.predict_mode, autograd.train_mode]):
+        with scope():
+            assert fast(np.zeros(1)) == shift(nd.zeros(1)).item() == expected
+
+
+def test_a_variable_that_gets_its_array_later():
+    space = variables.VariableSpace([variables.Variable(name="bias")])
+    fast = nnvm.jit(lambda x: x + sum(space.arrays().values()))
+    assert fast(np.zeros(1)) == 0
+    space["bias"].array = [2.0]
+    assert fast(np.zeros(1)) == 2
+
+
 def test_the_thread_count():
     fast = nnvm.jit(lambda x: x * nnvm.get_num_threads())
     for count in (1, 3):
@@ -77,6 +95,14 @@ def test_scipy_raises_or_warns_when_asked_to(compile_, size):
             fast(x)
         with special.errstate(singular="warn"), pytest.warns(special.SpecialFunctionWarning):
             fast(x)
+
+
+def test_scipy_raises_for_a_constant_too():
+    fast = nnvm.jit(lambda x: x + special.gamma(-1.0))
+    for _ in range(2):
+        fast(np.ones(1))
+        with special.errstate(all="raise"), pytest.raises(special.SpecialFunctionError):
+            fast(np.ones(1))
 
 
 def test_scipy_is_not_blamed_for_other_work():

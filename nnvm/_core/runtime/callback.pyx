@@ -13,7 +13,8 @@ import traceback
 
 import numpy as np
 
-from nnvm.errors import DTypeError, ShapeError
+from nnvm._core.eager.storage import ACTIVE_TRACE
+from nnvm.errors import ERROR_WATCHER, DTypeError, ShapeError
 
 cnp.import_array()
 
@@ -58,8 +59,7 @@ cdef class Callback(Task):
         if self.call.copies_inputs:
             arguments = [array.copy() for array in arguments]
         try:
-            # A context of its own, so that a compiled function inside does not join a trace.
-            results = contextvars.Context().run(_call_quietly, self.call.function, arguments)
+            results = contextvars.copy_context().run(_call_quietly, self.call.function, arguments)
         except BaseException as error:
             if not self.call.copies_inputs:
                 traceback.clear_frames(error.__traceback__)
@@ -81,6 +81,9 @@ cdef class Callback(Task):
 
 
 def _call_quietly(function, list arguments):
+    """With the caller's settings, but so that a compiled function inside does not join a trace."""
+    ACTIVE_TRACE.set(None)
+    ERROR_WATCHER.set(None)
     with np.errstate(all="ignore"):
         return function(*arguments)
 

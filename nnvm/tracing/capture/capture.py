@@ -169,6 +169,8 @@ class Capture:
             return self.once(("tuple", slot), lambda: self.load_items(slot))
         if type(value) is MethodType:  # By its parts, as each access makes a new one.
             self.tape.expect(self.tape.call(type, slot))
+            for name in ("__func__", "__self__"):
+                self.load(self.tape.call(getattr, slot, self.tape.hold(name)))
         elif _is_read_on_each_call(value):
             self.tape.expect_address(slot)
         else:

@@ -13,7 +13,7 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nnvm.tracing.capture.containers import DictView
 from nnvm.tracing.capture.modules import view_globals
@@ -28,6 +28,8 @@ from nnvm.tracing.capture.tape import MISSING
 
 if TYPE_CHECKING:
     from nnvm.tracing.capture.capture import Capture
+
+Callee = TypeVar("Callee")
 
 
 def _view_function(capture: Capture, real: FunctionType) -> Any:
@@ -131,6 +133,17 @@ def _view_cached(capture: Capture, real: Any) -> Any:
 
     vars(call)["__wrapped__"] = uncached
     return call
+
+
+def view_with_attributes(capture: Capture, real: Callee) -> Callee:
+    """A twin of one of nnvm's callables, in which the attributes that a user sets are guarded."""
+    capture.tape.expect(capture.tape.call(len, capture.tape.read(vars, real)))
+    names = [name for name in vars(real) if not name.startswith("_")]
+    twin = capture.remember(real, type(real).__new__(type(real)))
+    vars(twin).update(vars(real))
+    vars(twin).update({name: capture.read(getattr, real, name) for name in names})
+    capture.watch(f"a {type(real).__name__}", vars(twin).copy)
+    return twin
 
 
 def _view_property(capture: Capture, real: property) -> property:

@@ -64,3 +64,26 @@ def test_attributes_of_a_compiled_function_are_guarded():
     assert_allclose(shifted(X), X + 1)
     for shifted.gain in (2.0, 3.0):
         assert_allclose(shifted(X), X * shifted.gain + 1)
+
+
+def test_attributes_of_models_and_operators_are_guarded(own_operators):
+    model = nnvm.compile(nnvm.symbol.Variable("x") * 1)
+    scale = nnvm.register_op("scale", lambda x: x * scale.gain, inline=True)
+    fast = nnvm.jit(lambda x: scale(model(x=x)) + model.offset)
+    for scale.gain, model.offset in [(2.0, 0.0), (3.0, 0.0), (3.0, 1.0)]:
+        assert_allclose(fast(X), X * scale.gain + model.offset)
+
+
+def test_two_names_for_one_bound_method_may_part():
+    class Gain:
+        def __init__(self, gain):
+            self.gain = gain
+
+        def apply(self, x):
+            return self.gain * x
+
+    first = second = Gain(2.0).apply
+    fast = nnvm.jit(lambda x: first(x) + second(x))
+    assert_allclose(fast(X), 4 * X)
+    second = Gain(5.0).apply
+    assert_allclose(fast(X), 7 * X)
