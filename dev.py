@@ -37,7 +37,7 @@ SANITIZED_TESTS = [
     "tests/ops/test_matrix_products.py",
     "tests/test_random_programs.py",
     "tests/transforms/test_loops_and_branches.py",
-    "tests/tracing/test_sparse_matrix.py",
+    "tests/frontend/test_sparse_matrix.py",
     "tests/stress/test_threads_and_forks.py",
 ]
 C_TOOLS = ["cc", "ar", "as", "ld"]

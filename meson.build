@@ -25,7 +25,9 @@ find_strays = '''
 import pathlib, sys
 package = pathlib.Path(sys.argv[1])
 for path in package.rglob("*"):
-    if path.is_file() and path.suffix not in (".py", ".pyi", ".typed"):
+    is_template = path.match("kernels/level.pyi") or path.match("kernels/products.pyi")
+    is_stray = path.suffix not in (".py", ".pyi", ".typed") or path.name == "render.py"
+    if path.is_file() and (is_template or is_stray):
         print(path.relative_to(package))
 '''
 strays = run_command(py, '-c', find_strays, meson.project_source_root() / 'nnvm', check: true)
@@ -34,6 +36,5 @@ install_subdir(
   'nnvm',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['_core/kernels'],
   exclude_files: strays.stdout().splitlines(),
 )

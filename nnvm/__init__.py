@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nnvm.collection import collection_paused
+from nnvm._support.collection import collection_paused
 
 try:
     from nnvm import _core  # noqa: F401
@@ -16,10 +16,10 @@ except ModuleNotFoundError as error:
     ) from None
 
 with collection_paused(lasting=True):
-    from nnvm import errors, functions, graph, lazy, passes, random  # noqa: F401
+    from nnvm import errors, graph, lazy, numpy_api, passes, random  # noqa: F401
     from nnvm.config import get_num_threads, set_num_threads, show_config
     from nnvm.errors import NNVMError
-    from nnvm.tracing.nans import debug_nans
+    from nnvm.frontend.nans import debug_nans
     from nnvm.transforms import (
         cond,
         grad,

@@ -12,8 +12,10 @@ from nnvm._core.calls.dispatch import ACTIVE_TRACE, is_dynamic
 from nnvm._core.graph.node import Entry, Fusion, Handle, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import ArgumentError, GradientError, NNVMError, ShapeError
+from nnvm.frontend.capture import Capture
+from nnvm.frontend.capture.functions import view_with_attributes
 from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.symbol import Symbol
 from nnvm.ops.decomposition import Decomposer
@@ -26,8 +28,6 @@ from nnvm.ops.shapes import broadcast_shapes, merge_types, partial_shape
 from nnvm.ops.sources import new_variable
 from nnvm.ops.views import as_weak
 from nnvm.symbol.building import name_arguments
-from nnvm.tracing.capture import Capture
-from nnvm.tracing.capture.functions import view_with_attributes
 
 Function = Callable[..., Any]
 

@@ -13,6 +13,8 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import ArgumentError, InvalidValueError, TraceError
 from nnvm.formats.files import FilePath
 from nnvm.formats.given_params import match_params
+from nnvm.frontend.compiled import Args, Compiled, Kwargs
+from nnvm.frontend.trace import Trace
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names, visible_outputs
 from nnvm.ir.symbol import Group, Symbol
@@ -22,8 +24,6 @@ from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import cast_arguments
 from nnvm.ops.registry import suggest
 from nnvm.ops.shapes import bind_names
-from nnvm.tracing.compiled import Args, Compiled, Kwargs
-from nnvm.tracing.trace import Trace
 from nnvm.variables import VariableSpace
 from nnvm.variables import load as load_variables
 from nnvm.variables.binding import Binding, Role

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from nnvm import config
-from nnvm.cgroups import cpu_quota
+from nnvm._support.cgroups import cpu_quota
 
 VERSION_2 = "30 23 0:26 {root} {folder} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"
 VERSION_1 = "35 25 0:30 {root} {folder} rw,nosuid - cgroup cgroup rw,cpu,cpuacct"

@@ -14,7 +14,7 @@ from checkout import ROOT, output_of, run_python
 import nnvm
 from nnvm._core import kernels
 from nnvm._core.runtime import thread_pool
-from nnvm.cgroups import cpu_quota
+from nnvm._support.cgroups import cpu_quota
 from nnvm.errors import InvalidValueError
 
 PRINT_THREADS = "import nnvm; print(nnvm.get_num_threads())"

@@ -6,14 +6,16 @@ extensions = {
     'colouring', 'composition', 'gradient', 'indexed_graph', 'inference', 'node', 'node_table',
     'rewrite', 'rules', 'source', 'values', 'windows',
   ],
-  'planning': [
-    'address_space', 'body', 'call_site', 'finishing', 'fusion', 'interleaving', 'lowering',
-    'memory', 'placement', 'schedule',
+  'kernels': [
+    'callback', 'convolution', 'indexed', 'kernel', 'linalg', 'product', 'selection', 'sequences',
+    'sparse',
   ],
   'runtime': [
-    'allocator', 'callback', 'control', 'convolution', 'indexed', 'instruction', 'kernel', 'linalg',
-    'loop', 'product', 'program', 'selection', 'sequences', 'sparse', 'system', 'task',
-    'thread_pool',
+    'allocator', 'control', 'instruction', 'loop', 'program', 'system', 'task', 'thread_pool',
+  ],
+  'schedule': [
+    'address_space', 'body', 'call_site', 'finishing', 'fusion', 'interleaving', 'lowering',
+    'memory', 'placement', 'schedule',
   ],
 }
 

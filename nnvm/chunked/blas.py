@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import threadpoolctl  # type: ignore[import-untyped]
 
-from nnvm.concurrency import after_fork, fork_safe_lock
+from nnvm._support.concurrency import after_fork, fork_safe_lock
 
 
 @functools.cache

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.graph.node import Entry
+from nnvm.frontend.substitutes import LibraryFunction, Substitutes
+from nnvm.frontend.traced import traced_in
 from nnvm.ops.elementwise import astype
 from nnvm.ops.gather import LARGEST_LISTED, iota
 from nnvm.ops.views import broadcast_to
-from nnvm.tracing.substitutes import LibraryFunction, Substitutes
-from nnvm.tracing.traced import traced_in
 
 _CREATORS = (np.zeros, np.ones, np.empty, np.full, np.arange)
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Node
+from nnvm._support.extras import require
 from nnvm.chunked.jobs import SMALL_ARRAY, Data, Jobs, Ref
 from nnvm.chunked.tokens import token_of
-from nnvm.extras import require
 from nnvm.ir.graph import Graph
 from nnvm.ops.subgraph import Subgraph
 from nnvm.passes.splitting.geometry import Chunks

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.graph.values import Literal
-from nnvm.extras import require
+from nnvm._support.extras import require
 from nnvm.ops.subgraph import Subgraph, flatten
 
 _TOLD_BY_REPR = (type(None), type(...), bool, int, float, complex, str, bytes, np.dtype, range)

@@ -12,14 +12,14 @@ from nnvm._core.graph.values import is_chunked, numeric_dtype, plain_array
 from nnvm.chunked.creation import LazyCreation
 from nnvm.chunked.launching import Launcher
 from nnvm.errors import SplitError, TraceError
+from nnvm.frontend.memory import Memory
+from nnvm.frontend.results import Deferred, Results, is_array
+from nnvm.frontend.stages import Outcome
+from nnvm.frontend.trace import Trace
+from nnvm.frontend.tracer import Tracer
 from nnvm.ir.graph import Graph
 from nnvm.ops.sources import new_variable
 from nnvm.passes.splitting.geometry import Chunks, Scale
-from nnvm.tracing.memory import Memory
-from nnvm.tracing.results import Deferred, Results, is_array
-from nnvm.tracing.stages import Outcome
-from nnvm.tracing.trace import Trace
-from nnvm.tracing.tracer import Tracer
 
 _NO_WRITES = (
     "a call on Dask arrays is lazy, so it cannot write to its arguments or variables; work on a "

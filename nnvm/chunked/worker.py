@@ -13,8 +13,8 @@ from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import numeric_dtype, plain_array
 from nnvm._core.runtime.program import ArrayLayout, Program
 from nnvm._core.runtime.thread_pool import RUNS_ALONE
+from nnvm._support.concurrency import fork_safe_lock
 from nnvm.chunked.blas import one_blas_thread
-from nnvm.concurrency import fork_safe_lock
 from nnvm.errors import SplitError
 from nnvm.ops.subgraph import Subgraph
 from nnvm.passes.execution import plan_body

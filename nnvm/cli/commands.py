@@ -9,6 +9,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import format_shape
+from nnvm._support.extras import require
 from nnvm.cli.batches import run_in_batches
 from nnvm.cli.files import (
     checked_suffix,
@@ -22,7 +23,6 @@ from nnvm.cli.flops import Flops, count_flops
 from nnvm.cli.terminal import print_table, printable
 from nnvm.config import get_num_threads, set_num_threads
 from nnvm.errors import ArgumentError, InvalidValueError, MissingPackageError, ShapeError
-from nnvm.extras import require
 from nnvm.formats.files import replacing
 from nnvm.formats.signature import Inputs, declare, result_names, weights_of, without_order
 from nnvm.ir.graph import Graph

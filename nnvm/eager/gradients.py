@@ -10,16 +10,16 @@ from nnvm._core.eager.storage import Storage
 from nnvm._core.eager.sweep import Sweep
 from nnvm._core.graph.node import as_entry
 from nnvm._core.graph.values import TensorType, format_shape, plain_array
-from nnvm.concurrency import fork_safe_lock
+from nnvm._support.concurrency import fork_safe_lock
+from nnvm.autodiff.reverse_mode import add_cotangents, check_differentiable, settle_all
 from nnvm.eager.operations import operation
 from nnvm.eager.steps import as_results, flatten_cotangents, pair_cotangents
 from nnvm.eager.writing import note_write
 from nnvm.errors import ArgumentError, DTypeError, GradientError, InvalidValueError, ShapeError
-from nnvm.ops.differentiation import add_cotangents, check_differentiable, settle_all
+from nnvm.frontend.compiled import Args, Kwargs
+from nnvm.frontend.trace import Trace
 from nnvm.ops.elementwise import cast
 from nnvm.ops.ufuncs import conjugated
-from nnvm.tracing.compiled import Args, Kwargs
-from nnvm.tracing.trace import Trace
 
 _REQUESTS = ("write", "add", "null")
 _WRITING = fork_safe_lock()  # so that passes in several threads add up

@@ -9,16 +9,16 @@ import numpy as np
 from nnvm._core.eager.recording import Operation
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import Attrs, format_shape
-from nnvm.concurrency import after_fork, fork_safe_lock
+from nnvm._support.concurrency import after_fork, fork_safe_lock
 from nnvm.eager.modes import is_training
 from nnvm.eager.numpy_calls import as_operand
 from nnvm.eager.operations import operation
 from nnvm.eager.writing import check_target, commit, is_recorded
 from nnvm.errors import ArgumentError, DTypeError, ShapeError
+from nnvm.frontend.compiled import Args, Kwargs
+from nnvm.frontend.trace import Trace
 from nnvm.ops.registry import Operator, get_operator
 from nnvm.symbol.building import bind_values, name_arguments
-from nnvm.tracing.compiled import Args, Kwargs
-from nnvm.tracing.trace import Trace
 
 
 class _Seeds:

@@ -4,8 +4,8 @@ from typing import Any
 
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.planning.schedule import Role
-from nnvm.extras import require
+from nnvm._core.schedule.schedule import Role
+from nnvm._support.extras import require
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops.sources import constant, variable

@@ -11,7 +11,7 @@ import numpy as np
 from nnvm._core.graph.indexed_graph import IndexedGraph, read_entry, read_plain_nodes
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import Attrs
-from nnvm.collection import collection_paused
+from nnvm._support.collection import collection_paused
 from nnvm.errors import ArgumentError, FormatError, NNVMError
 from nnvm.formats.node_attributes import read_value, spell_value
 from nnvm.ir.attribute_types import decode_attr, register_attr_type

@@ -10,7 +10,7 @@ import numpy as np
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.composition import ufunc_method
 from nnvm._core.graph.node import Entry, Handle, Op, as_entry
-from nnvm.concurrency import cached_property
+from nnvm._support.concurrency import cached_property
 from nnvm.errors import (
     ArgumentError,
     AxisError,
@@ -28,7 +28,7 @@ from nnvm.ops.special import operator_for_ufunc
 from nnvm.ops.views import strong
 
 # What NumPy's functions do to symbols and tracers, written with other NumPy functions on them.
-# `nnvm.functions` fills it. A key is a function, its qualified name, or a method of all ufuncs.
+# `nnvm.numpy_api` fills it. A key is a function, its qualified name, or a method of all ufuncs.
 COMPOSITIONS: dict[Any, "Composition"] = {}
 
 ASKS_FOR_TYPE_ONLY: frozenset[Callable[..., Any]] = frozenset(

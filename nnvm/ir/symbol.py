@@ -8,7 +8,7 @@ from nnvm._core.graph.composition import adopt, apply_to_symbols, wrap_symbol
 from nnvm._core.graph.node import Entry, Handle, Node, as_entry
 from nnvm._core.graph.rewrite import run_after
 from nnvm._core.graph.values import TensorType
-from nnvm.collection import collection_paused
+from nnvm._support.collection import collection_paused
 from nnvm.errors import (
     ArgumentError,
     IndexingError,

@@ -9,8 +9,6 @@ from nnvm.ops import (  # noqa: F401
     banded,
     checks,
     clipping,
-    control_derivatives,
-    differentiation,
     dropout,
     elementwise,
     fancy_indexing,

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
+from nnvm._support.extras import require
 from nnvm.errors import InvalidValueError, LinAlgError
-from nnvm.extras import require
 from nnvm.ops import interruptible
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ops.dtypes import result_dtype

@@ -6,8 +6,8 @@ import numpy as np
 
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.indexed import index_checker
-from nnvm._core.runtime.kernel import Kernel
+from nnvm._core.kernels.indexed import index_checker
+from nnvm._core.kernels.kernel import Kernel
 from nnvm.errors import DivisionError, DTypeError, InvalidValueError, NNVMError
 from nnvm.ops.elementwise import elementwise
 from nnvm.ops.gather import INDEX

@@ -12,11 +12,11 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion
 from nnvm._core.graph.values import TensorType
-from nnvm._core.planning.call_site import CallSite, Place
-from nnvm._core.planning.schedule import compact_strides
 from nnvm._core.runtime.control import Branch, Invocation, Repeat
 from nnvm._core.runtime.program import ArrayLayout, Program
 from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.schedule import compact_strides
 from nnvm.errors import InvalidValueError, ShapeError
 from nnvm.ops.decomposition import build_subgraph
 from nnvm.ops.registry import Attribute, Operator

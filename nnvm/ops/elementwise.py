@@ -8,8 +8,8 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rules import NearSources
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm._core.runtime.kernel import Kernel, tuned_kernel
-from nnvm._core.runtime.selection import part_kernel
+from nnvm._core.kernels.kernel import Kernel, tuned_kernel
+from nnvm._core.kernels.selection import part_kernel
 from nnvm.errors import RangeError
 from nnvm.ops.derivatives import Cotangent, Partials
 from nnvm.ops.dtypes import DType, result_dtype, signature

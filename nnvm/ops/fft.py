@@ -8,7 +8,7 @@ from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm.errors import DTypeError, ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import where

@@ -8,9 +8,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.planning.call_site import CallSite
-from nnvm._core.planning.products import Finish
 from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.call_site import CallSite
+from nnvm._core.schedule.products import Finish
 from nnvm.errors import DTypeError, ShapeError
 from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.shapes import merge_types

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.runtime.indexed import index_checker, scatter_kernel, search_kernel, take_kernel
-from nnvm._core.runtime.kernel import Kernel
+from nnvm._core.kernels.indexed import index_checker, scatter_kernel, search_kernel, take_kernel
+from nnvm._core.kernels.kernel import Kernel
+from nnvm.autodiff.batching import align, spread
 from nnvm.errors import DTypeError, GradientError, IndexingError, NNVMError, ShapeError
 from nnvm.ops.axes import AXES, Axes
-from nnvm.ops.batching import align, spread
 from nnvm.ops.derivatives import Cotangent, Linear, Partials, Pullback
 from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast, cast_operands, elementwise

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.runtime.kernel import Kernel
-from nnvm._core.runtime.selection import COMPRESS, EXPAND
+from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.kernels.selection import COMPRESS, EXPAND
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.derivatives import Cotangent, Linear, Pullback

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nnvm.extras import require
+from nnvm._support.extras import require
 
 Array = NDArray[Any]
 Results = Array | tuple[Array, ...]

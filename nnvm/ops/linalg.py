@@ -7,8 +7,8 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel
-from nnvm._core.runtime.linalg import requirement_kernel, substitution_kernel
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.linalg import requirement_kernel, substitution_kernel
 from nnvm.errors import DTypeError, InvalidValueError
 from nnvm.ops.control import cond
 from nnvm.ops.decomposition import build_subgraph

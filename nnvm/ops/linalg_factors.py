@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import GradientError
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import full_like, where

@@ -11,8 +11,8 @@ from numpy.linalg import _umath_linalg
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel
-from nnvm._core.runtime.sequences import reporting_invalid
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.sequences import reporting_invalid
 from nnvm.errors import DTypeError, LinAlgError
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ops.elementwise import cast, where

@@ -10,8 +10,8 @@ from numpy.linalg import _umath_linalg
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel
-from nnvm._core.runtime.sequences import reporting_invalid
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.sequences import reporting_invalid
 from nnvm.errors import GradientError, LinAlgError
 from nnvm.ops.elementwise import cast, full_like, imag, real, where
 from nnvm.ops.gather import at_line_of, iota

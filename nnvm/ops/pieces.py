@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType
-from nnvm._core.planning.call_site import CallSite
 from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.call_site import CallSite
 from nnvm.errors import DTypeError, ShapeError
 from nnvm.ops import boxes
 from nnvm.ops.derivatives import Cotangent, Cotangents, Joint

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.planning.borrowed_products import plan_borrowed_matmul
-from nnvm._core.planning.products import plan_matmul
+from nnvm._core.schedule.borrowed_products import plan_borrowed_matmul
+from nnvm._core.schedule.products import plan_matmul
 from nnvm.errors import ShapeError, TraceError
 from nnvm.ops.axes import AXES, Axes, broadcast_labels
 from nnvm.ops.derivatives import Cotangent, Pullback

@@ -13,7 +13,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm._core.runtime.kernel import Kernel, tuned_kernel
+from nnvm._core.kernels.kernel import Kernel, tuned_kernel
 from nnvm.errors import ShapeError
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.derivatives import Cotangent, Pullback

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nnvm._core.graph.node import OPS, Entry, Fusion, Node, Op
 from nnvm._core.graph.values import Attrs, TensorType
-from nnvm.concurrency import fork_safe_lock
+from nnvm._support.concurrency import fork_safe_lock
 from nnvm.errors import ArgumentError, InvalidValueError, NNVMError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import IndexingError, ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import cast, full_like

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.callback import PythonCall
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel
-from nnvm._core.runtime.sequences import accumulate_kernel, uniform_kernel
+from nnvm._core.kernels.callback import PythonCall
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.sequences import accumulate_kernel, uniform_kernel
 from nnvm.errors import DTypeError, GradientError, ShapeError
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.derivatives import Cotangent, Pullback

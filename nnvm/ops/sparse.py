@@ -8,19 +8,19 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.planning.call_site import CallSite, Place
-from nnvm._core.planning.schedule import compact_strides
-from nnvm._core.runtime.kernel import Kernel
+from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.kernels.sparse import sparse_product_kernel
 from nnvm._core.runtime.program import ArrayLayout
-from nnvm._core.runtime.sparse import sparse_product_kernel
 from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.schedule import compact_strides
+from nnvm.autodiff.sparsity import LINKS, Links, ValueOf, numbered
 from nnvm.errors import DTypeError, GradientError, IndexingError, ShapeError
 from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.gather import INDEX, at_line_of
 from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.shapes import conflicts, merge_shapes, optional, sizes
-from nnvm.ops.sparsity import LINKS, Links, ValueOf, numbered
 from nnvm.ops.ufuncs import not_equal
 from nnvm.ops.views import broadcast_to
 

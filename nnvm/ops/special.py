@@ -8,9 +8,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.kernel import tuned_kernel
+from nnvm._core.kernels.kernel import tuned_kernel
+from nnvm._support.extras import require
 from nnvm.errors import DTypeError, GradientError
-from nnvm.extras import require
 from nnvm.ops.derivatives import Partial, Partials
 from nnvm.ops.dtypes import signature
 from nnvm.ops.elementwise import cast_operands, elementwise, imag, real, where

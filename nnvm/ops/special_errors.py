@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Fusion
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
 from nnvm.ops.elementwise import elementwise
 from nnvm.ops.registry import OPERATORS, REGISTERING, Operator
 

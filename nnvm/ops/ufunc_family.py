@@ -8,7 +8,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import NUMERIC_KINDS, TensorType
-from nnvm._core.runtime.kernel import Kernel, borrowed_kernel, tuned_kernel
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel, tuned_kernel
 from nnvm.errors import DTypeError, TraceError
 from nnvm.ops.derivatives import Partial, Partials
 from nnvm.ops.dtypes import PYTHON_CLASSES, DType, signature

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.windows import keeps_order
-from nnvm._core.planning.placement import place_alias
-from nnvm._core.planning.schedule import Placement, compact_strides
 from nnvm._core.runtime.program import ArrayLayout
+from nnvm._core.schedule.placement import place_alias
+from nnvm._core.schedule.schedule import Placement, compact_strides
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops.elementwise import copy

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from types import MappingProxyType
 
 from nnvm._core.graph.inference import declared_types
-from nnvm._core.planning.address_space import AddressSpace
-from nnvm._core.planning.fusion import fuse
-from nnvm._core.planning.lowering import lower
-from nnvm._core.planning.placement import place_entries
 from nnvm._core.runtime.program import ArrayLayout
+from nnvm._core.schedule.address_space import AddressSpace
+from nnvm._core.schedule.fusion import fuse
+from nnvm._core.schedule.lowering import lower
+from nnvm._core.schedule.placement import place_entries
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops.control import BodyPlan

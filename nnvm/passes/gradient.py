@@ -8,17 +8,17 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter, run_after
 from nnvm._core.graph.values import TensorType
+from nnvm.autodiff.reverse_mode import (
+    check_differentiable,
+    decompose_and_differentiate,
+    deferred_gradient,
+)
 from nnvm.errors import GradientError, PassError
 from nnvm.ir.attribute_types import entries_in
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.variables import index_by_name, writers
 from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.differentiation import (
-    check_differentiable,
-    decompose_and_differentiate,
-    deferred_gradient,
-)
 from nnvm.ops.environment import GraphEnvironment
 from nnvm.ops.sources import variable
 from nnvm.ops.subgraph import Subgraph, subgraphs_in

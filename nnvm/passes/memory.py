@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion
-from nnvm._core.planning.memory import EXTERNAL, UNKNOWN_SIZE, plan_storage
+from nnvm._core.schedule.memory import EXTERNAL, UNKNOWN_SIZE, plan_storage
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.shape import Shape

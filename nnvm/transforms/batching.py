@@ -6,13 +6,13 @@ from typing import Any
 from nnvm._core.calls.trees import fold_tree, join, split
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType
+from nnvm.autodiff.batching import batch_graph, spread
 from nnvm.errors import ArgumentError, ShapeError
-from nnvm.ops.batching import batch_graph, spread
+from nnvm.frontend.bodies import Body
+from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
+from nnvm.frontend.trace import Trace
 from nnvm.ops.shapes import normalize_axis
 from nnvm.ops.views import strong, transpose
-from nnvm.tracing.bodies import Body
-from nnvm.tracing.compiled import Args, CompiledFunction, Kwargs
-from nnvm.tracing.trace import Trace
 from nnvm.transforms.derivatives import Function
 from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, with_numbers
 

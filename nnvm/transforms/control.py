@@ -11,12 +11,12 @@ from nnvm._core.calls.trees import fold_tree, leaves_of
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, DTypeError, ShapeError
+from nnvm.frontend.bodies import Body, always, cannot_fail, never
+from nnvm.frontend.trace import Trace
 from nnvm.ops import control
 from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast
 from nnvm.ops.views import as_weak, reshape, strong
-from nnvm.tracing.bodies import Body, always, cannot_fail, never
-from nnvm.tracing.trace import Trace
 from nnvm.transforms.derivatives import Function
 from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, numbers_like, with_numbers
 from nnvm.transforms.plain import call_traced

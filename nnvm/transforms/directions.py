@@ -6,16 +6,16 @@ import numpy as np
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
-from nnvm.ops.batching import batch_graph, spread
+from nnvm.autodiff.batching import batch_graph, spread
+from nnvm.autodiff.forward_mode import ForwardSweep
+from nnvm.autodiff.reverse_mode import gradients
+from nnvm.frontend.trace import Trace
 from nnvm.ops.control import while_loop
-from nnvm.ops.differentiation import gradients
 from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import cast
-from nnvm.ops.forward_mode import ForwardSweep
 from nnvm.ops.sources import new_variable
 from nnvm.ops.subgraph import subgraphs_in
 from nnvm.ops.views import broadcast_to, reshape
-from nnvm.tracing.trace import Trace
 
 
 def needs_forward_mode(ys: Sequence[Entry]) -> bool:

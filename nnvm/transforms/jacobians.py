@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.graph.node import Entry, as_entry
+from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.errors import GradientError
+from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
+from nnvm.frontend.trace import Trace
 from nnvm.ops.assembly import stack
 from nnvm.ops.elementwise import cast
-from nnvm.ops.forward_mode import ForwardSweep
 from nnvm.ops.gather import iota
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import reshape, transpose
-from nnvm.tracing.compiled import Args, CompiledFunction, Kwargs
-from nnvm.tracing.trace import Trace
 from nnvm.transforms.derivatives import ArgNums, Derivative, Function, Gradient
 from nnvm.transforms.directions import (
     block_dtype,

@@ -9,16 +9,16 @@ from typing import Any
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
+from nnvm.autodiff.forward_mode import ForwardSweep
+from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
+from nnvm.frontend.bodies import Body, always
+from nnvm.frontend.compiled import Args, Compiled, CompiledFunction, Kwargs
+from nnvm.frontend.results import Deferred
+from nnvm.frontend.trace import Trace
 from nnvm.ops import elementwise
-from nnvm.ops.differentiation import gradients
-from nnvm.ops.forward_mode import ForwardSweep
 from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import strong
-from nnvm.tracing.bodies import Body, always
-from nnvm.tracing.compiled import Args, Compiled, CompiledFunction, Kwargs
-from nnvm.tracing.results import Deferred
-from nnvm.tracing.trace import Trace
 from nnvm.transforms.derivatives import Function, Linearized, grad
 from nnvm.transforms.leaves import map_numbers, numbers_like, with_numbers
 from nnvm.transforms.plain import call_traced

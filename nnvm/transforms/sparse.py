@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.colouring import colour_columns
 from nnvm._core.graph.node import Entry
+from nnvm.autodiff.sparsity import Pattern, find_pattern
+from nnvm.frontend.results import Deferred
+from nnvm.frontend.trace import Trace
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import cast
 from nnvm.ops.gather import flat, iota, take
-from nnvm.ops.sparsity import Pattern, find_pattern
 from nnvm.ops.ufuncs import equal
-from nnvm.tracing.results import Deferred
-from nnvm.tracing.trace import Trace
 from nnvm.transforms.directions import (
     block_dtype,
     needs_forward_mode,

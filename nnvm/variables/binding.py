@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import Literal, format_shape
-from nnvm.concurrency import fork_safe_lock
+from nnvm._support.concurrency import fork_safe_lock
 from nnvm.errors import ShapeError
 from nnvm.ops.shapes import PartialShape
 from nnvm.ops.sources import constant

@@ -97,7 +97,7 @@ def test_failed_calls_leave_memory_flat():
 @pytest.mark.parametrize(("period", "cached_blocks"), [(24, 0), (SHAPES, 50_000)])
 def test_new_plans_leave_memory_flat(monkeypatch, period, cached_blocks):
     """Each call plans. Shapes that never recur also fill and empty the caches of inferred types."""
-    monkeypatch.setattr("nnvm.tracing.plan_cache.MAX_PLANS", 16)
+    monkeypatch.setattr("nnvm.frontend.plan_cache.MAX_PLANS", 16)
     fast = nnvm.value_and_grad(loss)
 
     def plan(number):

@@ -39,7 +39,7 @@ def check_energy(fast, size):
 
 @pytest.mark.filterwarnings("ignore::nnvm.errors.ReplanWarning")
 def test_eight_threads_plan_and_evict_new_shapes(frequent_switches, monkeypatch):
-    monkeypatch.setattr("nnvm.tracing.plan_cache.MAX_PLANS", 4)
+    monkeypatch.setattr("nnvm.frontend.plan_cache.MAX_PLANS", 4)
     fast = nnvm.value_and_grad(energy)
 
     def work(seed):

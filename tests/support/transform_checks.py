@@ -5,7 +5,7 @@ from finite_differences import directional_derivative
 from numpy.testing import assert_allclose
 
 import nnvm
-from nnvm.tracing.nans import _interpret
+from nnvm.frontend.nans import _interpret
 
 
 def normal(shape, dtype=float, seed=0):

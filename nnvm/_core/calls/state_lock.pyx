@@ -9,7 +9,7 @@ cimport cython
 
 import threading
 
-from nnvm.concurrency import after_fork
+from nnvm._support.concurrency import after_fork
 
 cdef unsigned long _forks = 0
 

@@ -17,7 +17,7 @@ from nnvm._core.runtime.instruction cimport (
     number_operands,
     run_stride,
 )
-from nnvm._core.runtime.kernel cimport Kernel
+from nnvm._core.kernels.kernel cimport Kernel
 from nnvm._core.runtime.task cimport SCRATCH
 
 import functools

@@ -5,7 +5,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 
 import numpy as np
 
-from nnvm._advice import advice_for_array, advice_for_dtype
+from nnvm._support.advice import advice_for_array, advice_for_dtype
 from nnvm.errors import DTypeError, ShapeError
 
 MAX_RANK = 64

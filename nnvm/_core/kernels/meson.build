@@ -2,7 +2,6 @@ kernels_dir = 'nnvm/_core/kernels'
 
 render = [py, files('render.py'), '@INPUT@', '@OUTPUT@']
 
-py.install_sources('__init__.py', '_casts.pyi', '_cpu.pyi', subdir: kernels_dir)
 py.extension_module('_cpu', '_cpu.pyx', install: true, subdir: kernels_dir)
 py.extension_module(
   '_casts',

@@ -1,7 +1,7 @@
 cimport cython
 from numpy cimport npy_intp
 
-from nnvm._core.runtime.kernel cimport Kernel
+from nnvm._core.kernels.kernel cimport Kernel
 
 
 cdef enum:

@@ -7,7 +7,7 @@ the thread's scratch memory, or a stream that moves through a buffer from tile t
 cimport cython
 from numpy cimport npy_intp
 
-from nnvm._core.runtime.kernel cimport Kernel
+from nnvm._core.kernels.kernel cimport Kernel
 from nnvm._core.runtime.task cimport CACHE_LINE, SCRATCH, whole_lines
 from nnvm._core.runtime.thread_pool cimport MAX_CHUNKS
 

@@ -2,7 +2,7 @@ cimport cython
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.instruction cimport Instruction, Operand, Tiling
-from nnvm._core.runtime.kernel cimport InnerLoop
+from nnvm._core.kernels.kernel cimport InnerLoop
 from nnvm._core.runtime.system cimport ExecutableMemory
 from nnvm._core.runtime.task cimport Task
 

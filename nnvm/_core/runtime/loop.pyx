@@ -19,7 +19,7 @@ from nnvm._core.runtime.instruction cimport (
     register_bytes,
     run_stride,
 )
-from nnvm._core.runtime.kernel cimport InnerLoop, Kernel
+from nnvm._core.kernels.kernel cimport InnerLoop, Kernel
 from nnvm._core.runtime.system cimport ExecutableMemory
 from nnvm._core.runtime.task cimport (
     SCRATCH,

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nnvm._support.extras import require
 from nnvm.errors import FormatError
-from nnvm.extras import require
 from nnvm.formats.files import Budget, count_elements, decode_array, reading
 from nnvm.formats.onnx.dtypes import dtype_for
 

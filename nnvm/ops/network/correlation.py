@@ -12,16 +12,16 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.planning.call_site import CallSite
-from nnvm._core.planning.convolutions import (
+from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.call_site import CallSite
+from nnvm._core.schedule.convolutions import (
     is_depthwise,
     plan_depthwise,
     plan_direct,
     plan_winograd,
     winograd_size,
 )
-from nnvm._core.planning.products import Finish
-from nnvm._core.runtime.task import Task
+from nnvm._core.schedule.products import Finish
 from nnvm.errors import DTypeError, PassError, ShapeError
 from nnvm.ops.axes import AXES, Axes, whole
 from nnvm.ops.derivatives import Cotangent, Pullback

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.callback import PythonCall
+from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import IndexingError, ShapeError
 from nnvm.ops.elementwise import cast_operands
 from nnvm.ops.gather import INDEX

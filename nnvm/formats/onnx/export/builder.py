@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nnvm.extras import require
+from nnvm._support.extras import require
 from nnvm.formats.onnx.dtypes import BOOL, CODES, INT64
 from nnvm.ops.dtypes import DType
 from nnvm.ops.shapes import PartialShape

@@ -8,7 +8,7 @@ from nnvm.errors import ShapeError
 from nnvm.formats.onnx.operators.common import axis_of, counting, same_rank, widened
 from nnvm.formats.onnx.translation import translates
 from nnvm.formats.translating import Array, dims_of, items_of, rank_of, shape_of, size_of
-from nnvm.functions.steps import from_parts
+from nnvm.numpy_api.steps import from_parts
 
 
 def _as_numbers(x: Array) -> Array:

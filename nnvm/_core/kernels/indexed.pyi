@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nnvm._core.kernels.kernel import Kernel
+
+def index_checker(describe: Callable[[int], Exception]) -> Kernel: ...
+def take_kernel(itemsize: int, size: int) -> Kernel: ...
+def search_kernel(floats: bool, right: bool, size: int) -> Kernel: ...
+def scatter_kernel(
+    combine: Kernel | None, dtype: np.dtype[Any], size: int, count: int
+) -> Kernel: ...

@@ -1,6 +1,0 @@
-from nnvm._core.runtime.kernel import Kernel
-
-COMPRESS: Kernel
-EXPAND: Kernel
-
-def part_kernel(itemsize: int, imaginary: bool) -> Kernel: ...

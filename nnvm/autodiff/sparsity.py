@@ -1,0 +1,266 @@
+"""Finds which elements of a result depend on which elements of an input.
+
+A pattern is a boolean `scipy.sparse` array with a row for each element of an entry.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnvm._core.graph.indexed_graph import IndexedGraph
+from nnvm._core.graph.node import Entry, Fusion, Node
+from nnvm._core.graph.rewrite import Rewriter
+from nnvm._support.extras import require
+from nnvm.ops.control import cond, scan, while_loop
+from nnvm.ops.derivatives import Partials
+from nnvm.ops.elementwise import where
+from nnvm.ops.gather import scatter, take
+from nnvm.ops.indexing import compress, expand
+from nnvm.ops.products import matmul
+from nnvm.ops.sequences import accumulate
+from nnvm.ops.subgraph import Subgraph
+from nnvm.ops.ufuncs import multiply
+from nnvm.ops.views import window_index
+
+Pattern = Any
+Links = tuple[NDArray[Any], NDArray[Any]]  # elements of an output, and those of an input they read
+
+# `(entry, may_vary)` to its value or None. One that may vary then selects the plan.
+ValueOf = Callable[[Entry, bool], Any]
+
+# The operator attribute `(node, position, value_of)` to Links, or to None for "all with all".
+LINKS = "links"
+
+
+def find_pattern(y: Entry, x: Entry, value_of: ValueOf) -> Pattern:
+    finder = _Finder(x.type.size)
+    identity = finder.sparse.eye_array(x.type.size, dtype=bool, format="csr")
+    (pattern,) = finder.follow(IndexedGraph([y]), {x: identity}, value_of)
+    return finder.empty(y) if pattern is None else pattern.tocsr()
+
+
+def numbered(x: Entry) -> NDArray[Any]:
+    return np.arange(x.type.size).reshape(x.shape)
+
+
+class _Finder:
+    def __init__(self, width: int) -> None:
+        self.sparse, self._width = require("scipy.sparse", "a sparse Jacobian"), width
+
+    def empty(self, entry: Entry) -> Pattern:
+        return self.sparse.csr_array((entry.type.size, self._width), dtype=bool)
+
+    def follow(
+        self, index: IndexedGraph, given: Mapping[Entry, Pattern], value_of: ValueOf
+    ) -> list[Pattern]:
+        found = dict(given)
+        for node in index.nodes:
+            inputs = [found.get(x) for x in node.inputs]
+            if node in given or all(pattern is None for pattern in inputs):
+                continue
+            if node.op in (scan, while_loop, cond):
+                outputs = self._through_bodies(node, inputs, value_of)
+            else:
+                outputs = [self._through(node, port, inputs, value_of) for port in node.outputs]
+            found.update(zip(node.outputs, outputs, strict=True))
+        return [found.get(output) for output in index.outputs]
+
+    def _through(
+        self, node: Node, output: Entry, inputs: Sequence[Pattern], value_of: ValueOf
+    ) -> Pattern:
+        rule, parts = node.op.derivative, []
+        for position, (x, pattern) in enumerate(zip(node.inputs, inputs, strict=True)):
+            slot = output.index * len(inputs) + position
+            is_flat = isinstance(rule, Partials) and rule.partials[slot] is None
+            if pattern is None or is_flat or not output.type.is_inexact:
+                continue
+            if _is_one_to_one(node, position):
+                parts.append(pattern)
+                continue
+            links = node.op.get_attr(LINKS, _links_by_kind)(node, position, value_of)
+            links = links or _all_with_all(output, x, node, position)
+            rows, columns = map(np.ravel, np.broadcast_arrays(*links))
+            linked = (np.ones(len(rows), bool), (rows, columns))
+            parts.append(self.sparse.csr_array(linked, (output.type.size, x.type.size)) @ pattern)
+        return _union(parts)
+
+    def _through_body(
+        self, body: Subgraph, inputs: Sequence[Pattern], outer: Sequence[Entry], value_of: ValueOf
+    ) -> list[Pattern]:
+        """The body's first inputs are the entries `outer`, in every step."""
+
+        def inner_value(entry: Entry, may_vary: bool) -> Any:
+            same = dict(zip(body.inputs, outer, strict=False))
+            if not same.keys() >= set(IndexedGraph([entry]).variables):
+                return None
+            return value_of(Rewriter(None, same)(entry), may_vary)
+
+        return self.follow(body.index, dict(zip(body.inputs, inputs, strict=True)), inner_value)
+
+    def _through_bodies(
+        self, node: Node, inputs: list[Pattern], value_of: ValueOf
+    ) -> list[Pattern]:
+        if node.op is cond:
+            sides = [
+                self._through_body(b, inputs[1:], node.inputs[1:], value_of)
+                for b in node.attrs.values()
+            ]
+            return list(map(_union, zip(*sides, strict=True)))
+        body = node.attrs["body"]
+        carries = node.attrs.get("carries", len(body.outputs))
+        consts = node.attrs.get("consts", len(inputs) - carries)
+        carry, walked = inputs[consts : consts + carries], inputs[consts + carries :]
+
+        def step(rows: Sequence[Pattern]) -> list[Pattern]:
+            given = [*inputs[:consts], *carry, *rows]
+            return self._through_body(body, given, node.inputs[:consts], value_of)
+
+        if node.op is while_loop:
+            while not _are_same(
+                wider := list(map(_union, zip(carry, step(()), strict=True))), carry
+            ):
+                carry = wider
+            return carry
+
+        order = range(node.attrs["length"])[:: -1 if node.attrs["reverse"] else 1]
+        sizes = [x.type.size for x in body.inputs[consts + carries :]]
+        stacked, is_steady = {}, False
+        for t in order:
+            if not is_steady:
+                pairs = zip(walked, sizes, strict=True)
+                results = step([None if p is None else p[t * n : (t + 1) * n] for p, n in pairs])
+                is_steady = all(p is None for p in walked) and _are_same(results[:carries], carry)
+                carry = results[:carries]
+            stacked[t] = results[carries:]
+        stacks = []
+        for number, row in enumerate(body.outputs[carries:]):
+            rows = [stacked[t][number] for t in sorted(stacked)]
+            filled = [self.empty(row) if each is None else each for each in rows]
+            stacks.append(self.sparse.vstack(filled, "csr") if filled else None)
+        return carry + stacks
+
+
+def _union(patterns: Sequence[Pattern]) -> Pattern:
+    present = list({id(each): each for each in patterns if each is not None}.values())
+    return functools.reduce(operator.add, present) if present else None
+
+
+def _are_same(first: Sequence[Pattern], second: Sequence[Pattern]) -> bool:
+    pairs = zip(first, second, strict=True)
+    return all(a is b or (a is not None and b is not None and (a != b).nnz == 0) for a, b in pairs)
+
+
+def _is_one_to_one(node: Node, position: int) -> bool:
+    if LINKS in node.op.extra_attrs:
+        return False
+    is_elementwise = node.op.fusion == Fusion.ELEMENTWISE or node.op.get_attr("elementwise")
+    return node.op.fusion == Fusion.RESHAPE or (
+        is_elementwise and node.inputs[position].shape == node.shape
+    )
+
+
+def _all_with_all(output: Entry, x: Entry, node: Node, position: int) -> Links:
+    """Within each matrix or vector of a stack, if the operator has core axes."""
+    ranks = node.op.core_ranks
+    if ranks is None:
+        return numbered(output).reshape(-1, 1), numbered(x).ravel()
+    outer = max(len(each.shape) - rank for each, rank in zip(node.inputs, ranks, strict=True))
+    split = len(x.shape) - ranks[position]
+    rows = numbered(output).reshape(*output.shape[:outer], math.prod(output.shape[outer:]), 1)
+    return rows, numbered(x).reshape(*x.shape[:split], 1, math.prod(x.shape[split:]))
+
+
+def _links_by_kind(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    x, fusion = node.inputs[position], node.op.fusion
+    if fusion in (Fusion.ELEMENTWISE, Fusion.REDUCE) or node.op.get_attr("elementwise"):
+        return numbered(node), numbered(x)
+    if fusion == Fusion.VIEW:
+        return numbered(node), numbered(x)[window_index(node.attrs["window"], node.shape)]
+    if fusion != Fusion.ASSEMBLE:
+        return None
+    if position:
+        return numbered(node)[window_index(node.attrs["windows"][position - 1], x.shape)], numbered(
+            x
+        )
+    shows = np.ones(node.shape, bool)
+    for piece, window in zip(node.inputs[1:], node.attrs["windows"], strict=True):
+        shows[window_index(window, piece.shape)] = False
+    return _only(shows, numbered(node), numbered(x))
+
+
+def _only(chosen: Any, rows: Any, columns: Any) -> Links:
+    chosen, rows, columns = np.broadcast_arrays(chosen, rows, columns)
+    return rows[chosen], columns[chosen]
+
+
+def _is_not_zero(entry: Entry, value_of: ValueOf) -> Any:
+    value = value_of(entry, False)
+    return np.ones((1,) * len(entry.shape), bool) if value is None else np.asarray(value) != 0
+
+
+def _links_of_product(node: Node, position: int, value_of: ValueOf) -> Links:
+    factor = _is_not_zero(node.inputs[1 - position], value_of)
+    return _only(factor, numbered(node), numbered(node.inputs[position]))
+
+
+def _links_of_choice(node: Node, position: int, value_of: ValueOf) -> Links:
+    condition = value_of(node.inputs[0], False)
+    is_taken = True if condition is None else np.asarray(condition) == (position == 1)
+    return _only(is_taken, numbered(node), numbered(node.inputs[position]))
+
+
+def _links_of_matmul(node: Node, position: int, value_of: ValueOf) -> Links:
+    # Over the axes (row, inner, column).
+    rows, x = numbered(node)[..., :, None, :], numbered(node.inputs[position])
+    factor = _is_not_zero(node.inputs[1 - position], value_of)
+    if position:
+        return _only(factor[..., None], rows, x[..., None, :, :])
+    return _only(factor[..., None, :, :], rows, x[..., None])
+
+
+def _links_of_take(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    positions = value_of(node.inputs[1], True)
+    return None if positions is None else (numbered(node), np.asarray(positions))
+
+
+def _links_of_scatter(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    positions, every = value_of(node.inputs[1], True), numbered(node)
+    if positions is None:
+        return None if position else (every, every)
+    order = numbered(node.inputs[2])
+    if node.attrs["mode"] != "set":
+        return (positions, order) if position else (every, every)
+    last = np.full(node.shape, -1)
+    last[positions] = order
+    return _only(last >= 0, every, last) if position else _only(last < 0, every, every)
+
+
+def _links_of_selection(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    mask = value_of(node.inputs[1], True)
+    if mask is None:
+        return None
+    rows, columns = numbered(node), numbered(node.inputs[0])
+    return (rows, columns[:, mask]) if node.op is compress else (rows[:, mask], columns)
+
+
+def _links_of_running_total(node: Node, position: int, value_of: ValueOf) -> Links:
+    later, earlier = np.tril_indices(node.shape[-1])
+    return numbered(node)[..., later], numbered(node)[..., earlier]
+
+
+for _operator, _rule in {
+    multiply: _links_of_product,
+    where: _links_of_choice,
+    matmul: _links_of_matmul,
+    take: _links_of_take,
+    scatter: _links_of_scatter,
+    compress: _links_of_selection,
+    expand: _links_of_selection,
+    accumulate: _links_of_running_total,
+}.items():
+    _operator.set_attr(LINKS, _rule)

@@ -1,0 +1,11 @@
+"""Guards the state that a traced function reads, and refuses the effects a plan would lose.
+
+The function runs in a parallel world of stand-ins: its own code over substitute globals, shadows
+of the user's classes, read-only containers. Each stand-in records the reads it answers, so that
+later calls can check them. Nothing real is patched or changed.
+"""
+
+from nnvm.frontend.capture.capture import Capture
+from nnvm.frontend.capture.tape import Recorder
+
+__all__ = ["Capture", "Recorder"]

@@ -1,0 +1,168 @@
+"""Rebuilds functions, and the wrappers around them, over stand-ins for what they capture."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nnvm.frontend.capture.containers import DictView
+from nnvm.frontend.capture.modules import view_globals
+from nnvm.frontend.capture.origin import (
+    cell_contents,
+    is_library,
+    is_user_function,
+    package_of,
+    wraps_user_function,
+)
+from nnvm.frontend.capture.tape import MISSING
+
+if TYPE_CHECKING:
+    from nnvm.frontend.capture.capture import Capture
+
+Callee = TypeVar("Callee")
+
+
+def _view_function(capture: Capture, real: FunctionType) -> Any:
+    if type(real.__globals__) is DictView:
+        return real  # Made during the trace.
+    if is_user_function(real):
+        return _rebuild(capture, real, view_globals(capture, real.__globals__))
+    module = real.__globals__["__name__"]
+    if package_of(module) == "nnvm" or not wraps_user_function(real):
+        return real
+    if module == "functools" and hasattr(real, "registry"):
+        return _view_single_dispatch(capture, real)
+    return _rebuild(capture, real, real.__globals__)  # A library's decorator.
+
+
+def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) -> FunctionType:
+    code = capture.guard(getattr, real, "__code__")  # Reloading in a notebook replaces it.
+    capture.codes.append(code)
+    real_cells = real.__closure__ or ()
+    new_cells = [cell for cell in real_cells if not capture.knows(cell)]
+    cells = _view_cells(capture, real)
+    function = FunctionType(code, namespace, real.__name__, None, cells)
+    function.__qualname__ = real.__qualname__
+    capture.remember(real, function)  # Before its cells, which may lead back to it.
+    for name, cell in zip(code.co_freevars, real_cells, strict=True):
+        if any(cell is new for new in new_cells):
+            _fill_cell(capture, name, cell)
+    if real.__defaults__:
+        function.__defaults__ = capture.read(getattr, real, "__defaults__")
+    if real.__kwdefaults__:
+        function.__kwdefaults__ = capture.read(getattr, real, "__kwdefaults__").copy()
+    if vars(real):
+        vars(function).update(capture.read(vars, real).copy())
+    else:
+        capture.guard(len, vars(real))
+    capture.watch(f"the function {real.__name__}", vars(function).copy)
+    return function
+
+
+def _view_cells(capture: Capture, real: FunctionType) -> tuple[CellType, ...]:
+    """A function keeps its cells, so they need no guard. But the tape must not hold them."""
+    cells, tape = real.__closure__ or (), capture.tape
+    for position in range(len(cells)) if tape.was_found(real) else ():
+        closure = tape.read(getattr, real, "__closure__")
+        tape.find_in(tape.call(operator.getitem, closure, tape.hold(position)))
+    return tuple(map(capture.view, cells))
+
+
+def _fill_cell(capture: Capture, name: str, real: CellType) -> None:
+    cell = capture.view(real)
+    if cell_contents(real) is MISSING:
+        capture.guard(cell_contents, real)
+    else:
+        cell.cell_contents = capture.read(getattr, real, "cell_contents")
+    capture.watch("an enclosing function", lambda: {name: cell_contents(cell)})
+
+
+def _view_single_dispatch(capture: Capture, real: Any) -> Any:
+    function = capture.remember(real, functools.singledispatch(lambda value: None))
+    for cls, implementation in capture.view(real.registry).items():
+        function.register(cls, implementation)
+    return function
+
+
+def _view_method(capture: Capture, real: Any) -> Any:
+    owner = real.__self__
+    if type(real) is not MethodType and (owner is None or isinstance(owner, ModuleType)):
+        return real
+    viewed_owner = capture.part(real, "__self__")
+    if type(real) is MethodType:
+        function = capture.part(real, "__func__")
+        if wraps_user_function(real.__func__) or not is_library(real.__module__):
+            return MethodType(function, viewed_owner)
+        if viewed_owner is owner or not hasattr(type(owner), real.__name__):
+            return MethodType(real.__func__, viewed_owner)
+    if viewed_owner is owner:
+        return real
+    # By name, so that the stand-in can refuse `history.append` or `rng.normal`.
+    return getattr(viewed_owner, real.__name__)
+
+
+def _view_partial(capture: Capture, real: functools.partial[Any]) -> Any:
+    function, args, keywords = (capture.part(real, name) for name in ("func", "args", "keywords"))
+    return functools.partial(function, *args, **keywords)
+
+
+def _view_cached(capture: Capture, real: Any) -> Any:
+    """The real cache would keep tracers and hide reads, so the trace has one of its own."""
+    if not wraps_user_function(real):
+        return real
+
+    def uncached(*args: object, **kwargs: object) -> Any:
+        return capture.part(real, "__wrapped__")(*args, **kwargs)
+
+    cached = functools.lru_cache(**real.cache_parameters())(uncached)
+
+    @functools.wraps(real, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_traced = any(map(capture.is_traced, (*args, *kwargs.values())))
+        return (uncached if is_traced else cached)(*args, **kwargs)
+
+    vars(call)["__wrapped__"] = uncached
+    return call
+
+
+def view_with_attributes(capture: Capture, real: Callee) -> Callee:
+    """A twin of one of nnvm's callables, in which the attributes that a user sets are guarded."""
+    capture.tape.expect(capture.tape.call(len, capture.tape.read(vars, real)))
+    names = [name for name in vars(real) if not name.startswith("_")]
+    twin = capture.remember(real, type(real).__new__(type(real)))
+    vars(twin).update(vars(real))
+    vars(twin).update({name: capture.read(getattr, real, name) for name in names})
+    capture.watch(f"a {type(real).__name__}", vars(twin).copy)
+    return twin
+
+
+def _view_property(capture: Capture, real: property) -> property:
+    return property(*map(capture.view, (real.fget, real.fset, real.fdel)))
+
+
+def _view_decorated_method(capture: Capture, real: Any) -> Any:
+    return type(real)(capture.view(real.__func__))
+
+
+VIEWERS: dict[type, Callable[[Capture, Any], Any]] = {
+    FunctionType: _view_function,
+    CellType: lambda capture, real: CellType(),
+    MethodType: _view_method,
+    BuiltinMethodType: _view_method,
+    MethodWrapperType: _view_method,
+    functools.partial: _view_partial,
+    type(functools.cache(len)): _view_cached,
+    property: _view_property,
+    classmethod: _view_decorated_method,
+    staticmethod: _view_decorated_method,
+}

@@ -1,0 +1,98 @@
+"""Describes a plan in words: its stages, fused groups, their times and memory."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnvm._core.graph.node import Fusion
+from nnvm._core.graph.values import format_shape
+from nnvm._core.schedule.schedule import Role, Schedule, Step
+from nnvm.frontend.stages import Link
+from nnvm.ir.graph import Graph
+
+_MOST_RUNS, _MEASURING_SECONDS = 20, 0.2
+
+
+class Explanation(str):
+    """Text that has been printed already, so that a prompt does not show it twice."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<explanation of {len(self.splitlines())} lines>"
+
+
+def explain_plan(path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]]) -> Explanation:
+    planned = iter(graphs)
+    lines = []
+    for number, link in enumerate(path, 1):
+        source = link.stage.notes.source
+        lines.append(
+            f"stage {number}" + (f", up to the value needed at {source}" if source else "")
+        )
+        if link.stage.program is not None:
+            lines += _describe_stage(*next(planned))
+    return Explanation("\n".join(lines))
+
+
+def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:
+    """The best of a few runs. An operator with effects is not run again for this."""
+    program, steps = graph.attrs["program"], graph.attrs["schedule"].steps
+    computed = {node.op for node in graph.index.nodes if node.inputs}
+    if not all(op.pure or op.get_attr("may_repeat") for op in computed):
+        return [np.nan] * len(steps)
+    deadline, runs = time.perf_counter() + _MEASURING_SECONDS, [program.time_tasks(arguments)]
+    while len(runs) < _MOST_RUNS and time.perf_counter() < deadline:
+        runs.append(program.time_tasks(arguments))
+    best = iter(np.min(runs, axis=0))
+    return [sum(itertools.islice(best, step.task_count)) for step in steps]
+
+
+def _describe_stage(graph: Graph, arguments: list[Any]) -> Iterator[str]:
+    schedule, program = graph.attrs["schedule"], graph.attrs["program"]
+    results = {schedule.placements[graph.index.entry_id(entry)].base for entry in graph.outputs}
+    times = _time_steps(graph, arguments)
+    for number, (step, seconds) in enumerate(zip(schedule.steps, times, strict=True), 1):
+        yield f"  group {number}: {_describe_work(step)}"
+        yield f"    reads  {_describe_arrays(schedule, step.reads, results)}"
+        yield f"    writes {_describe_arrays(schedule, step.writes, results)}"
+        if np.isfinite(seconds):
+            yield f"    takes  {seconds * 1e6:,.1f} us ({seconds / (sum(times) or 1):.0%})"
+    output_bytes = sum(entry.type.size * entry.type.itemsize for entry in graph.outputs)
+    yield (
+        f"  memory: {_size(output_bytes)} of results, {_size(program.arena_bytes)} of temporaries, "
+        f"{_size(program.scratch_bytes)} of scratch a thread"
+    )
+
+
+def _describe_work(step: Step) -> str:
+    if step.call is not None:
+        return f"{step.call.op.name.lstrip('_')} by itself"
+    counts = Counter(value.node.op.name for value in step.members if value.role == Role.COMPUTE)
+    names = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
+    return f"{', '.join(names) or 'copy'} fused over {format_shape(step.extents)}"
+
+
+def _describe_arrays(schedule: Schedule, entries: Iterable[int], results: set[int]) -> str:
+    described = []
+    for entry in dict.fromkeys(entries):
+        node, known = schedule.index.nodes[schedule.index.entry_nodes[entry]], schedule.types[entry]
+        if node.op.fusion != Fusion.SOURCE:
+            name = f"{'result' if entry in results else 'temporary'} %{entry}"
+        elif node.name is not None or known.size > 1:
+            name = node.name or "constant"
+        else:
+            continue
+        described.append(f"{name} {known} ({_size(known.size * known.itemsize)})")
+    return ", ".join(described) or "constants"
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"

@@ -1,0 +1,115 @@
+"""The contents of one of NumPy's buffers, which its views read and write, as entries."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nnvm._core.graph.node import Entry, attribute_to
+from nnvm._core.graph.values import TensorType
+from nnvm.frontend.paths import Path, Shape, Strided
+from nnvm.ops.pieces import assemble
+
+_MOST_LOGGED_WRITES = 16
+
+
+class Memory:
+    """Writes to rows or elements wait in a table, so a loop over them builds no arrays in between.
+
+    known: the real array, for as long as no traced value has been written to it.
+    strides: NumPy's, where they are certain.
+    slot: that of the caller's array, to which writes go in the end.
+    refusal: why it may not be written to. doubt: why it may no longer be read.
+    serial: how many tracers the trace had made before it.
+    """
+
+    def __init__(
+        self,
+        settle: Callable[[Entry], Entry],
+        known_type: TensorType,
+        entry: Entry | None,
+        serial: int,
+    ) -> None:
+        self.type, self.serial, self.version = known_type, serial, 0
+        self.known: NDArray[Any] | None = None
+        self.root: NDArray[Any] | None = None
+        self.strides: Shape | None = None
+        self.slot: int | None = None
+        self.refusal: str | None = None
+        self.doubt: str | None = None
+        self.log: list[tuple[Strided, Entry]] | None = []
+        self.maybe_shared: weakref.WeakSet[Memory] | None = None
+        self._settle, self._entry = settle, entry
+        self._pattern: Any = None
+        self._waiting: dict[tuple[int, ...], tuple[Strided, Entry]] = {}
+
+    def start_tracing(self, contents: Entry) -> None:
+        self._entry, self.known = contents, None
+        self.version += 1
+
+    def may_share_with(self, other: "Memory") -> None:
+        """For two that NumPy may or may not keep in one buffer."""
+        group = self.maybe_shared = self.maybe_shared or weakref.WeakSet([self])
+        group.add(other)
+        other.maybe_shared = group
+
+    def held_entries(self) -> Iterator[Entry]:
+        if self._entry is not None:
+            yield self._entry
+        yield from (piece for _, piece in self._waiting.values())
+
+    def read(self, path: Path) -> Entry:
+        entry = self._read_waiting(path[0]) if self._waiting and path else None
+        if entry is None:
+            entry = self._whole()
+        else:
+            path = path[1:]
+        for step in path:
+            entry = self._settle(step.read(entry))
+        return entry
+
+    def write(self, path: Path, piece: Entry) -> None:
+        """`piece` has the shape and dtype of the view."""
+        for depth in range(len(path) - 1, 0, -1):
+            piece = self._settle(path[depth].write(self.read(path[:depth]), piece))
+        self.version += 1
+        if path and isinstance(path[0], Strided):
+            self._wait(path[0], piece)
+            return
+        self._entry = self._settle(path[0].write(self._whole(), piece)) if path else piece
+        self._waiting, self.log = {}, None
+
+    def _wait(self, step: Strided, piece: Entry) -> None:
+        # Windows that differ only in their fixed indices cannot overlap.
+        pattern = (step.shape, *(each if each[0] >= 0 else None for each in step.window))
+        if pattern != self._pattern:
+            self._whole()
+            self._pattern = pattern
+        self._waiting[tuple(start for axis, start, _ in step.window if axis < 0)] = step, piece
+        if self.log is not None:
+            self.log = [*self.log, (step, piece)] if len(self.log) < _MOST_LOGGED_WRITES else None
+
+    def _read_waiting(self, step: Any) -> Entry | None:
+        if not isinstance(step, Strided):
+            return None
+        keyed = [
+            each for each, kind in zip(step.window, self._pattern[1:], strict=True) if not kind
+        ]
+        if any(axis >= 0 for axis, _, _ in keyed):
+            return None
+        written = self._waiting.get(tuple(start for _, start, _ in keyed))
+        if written is None:
+            assert self._entry is not None
+            return self._settle(step.read(self._entry))
+        return written[1] if written[0] == step else None
+
+    def _whole(self) -> Entry:
+        assert self._entry is not None
+        if self._waiting:
+            steps, pieces = zip(*self._waiting.values(), strict=True)
+            windows = [step.window for step in steps]
+            joined = assemble(self._entry, *pieces, shape=self.type.shape, windows=windows)
+            attribute_to(joined, pieces[0].node.source)
+            self._entry, self._waiting = self._settle(joined), {}
+        return self._entry

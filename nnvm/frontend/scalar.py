@@ -1,0 +1,132 @@
+"""The stand-in for a NumPy scalar, or for a Python number that has entered the graph."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnvm._core.graph.node import Op
+from nnvm.errors import ArgumentError
+from nnvm.frontend.callers import caller_handles_errors
+from nnvm.frontend.traced import Traced
+from nnvm.frontend.tracer import Tracer
+from nnvm.ops.elementwise import cast
+from nnvm.ops.fancy_indexing import subscript
+from nnvm.ops.views import as_weak
+
+_ONLY_ARRAYS_HAVE = ("__len__", "__iter__")
+_MAY_RAISE = {
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": lambda x, y: (x + 0.0) ** y,  # as a float, since that of ints may take any time
+}
+_LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
+
+
+class ScalarTracer(Tracer):
+    """It cannot change, and fails each test by which code tells an array from a number."""
+
+    __slots__ = ()
+    __len__ = __iter__ = None  # type: ignore[assignment]
+    _view_by = Traced._view_by
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _ONLY_ARRAYS_HAVE:
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        kind: type = self.dtype.type
+        return type(kind().item()) if self._type.weak else kind
+
+    def _operate(self, op: Op, operands: tuple[Any, ...]) -> Any:
+        """Among Python numbers, the result is a Python number or truth value."""
+        # Python repeats a sequence, or compares with text, once the number has declined.
+        if any(type(x) in (str, type(None)) for x in operands):
+            return NotImplemented
+        if op.name == "multiply" and any(isinstance(x, list | tuple) for x in operands):
+            return NotImplemented
+        if op.name not in _LOGICAL and all(map(_is_python_number, operands)):
+            operands = tuple(x.as_int() if type(x) is TracedTruth else x for x in operands)
+        result = self._apply(op, operands)
+        if not all(map(_is_python_number, operands)):
+            return result
+        if op.name in _MAY_RAISE:
+            raise_if_handled(self._trace, _MAY_RAISE[op.name], operands)
+        if result.dtype.kind != "b":
+            return self._wrap(as_weak(result))
+        return (
+            TracedTruth(self._trace, result.to_entry()) if self._trace.is_in_body else bool(result)
+        )
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._wrap(subscript(self, key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise ArgumentError("a number has no elements to assign to")
+
+    def _update(self, result: Any) -> Any:
+        return result
+
+    def copy(self, order: str = "C") -> Any:
+        return self
+
+    def _concrete(self) -> Any:
+        value = super()._concrete()
+        return value.item() if self._type.weak else value
+
+    def truncated(self) -> Any:
+        """`int`. Inside a loop it stays traced. Elsewhere it mostly sizes or indexes things."""
+        if self._trace.is_in_body and self.dtype.kind != "c":
+            return self._trace.python_number(cast(self.to_entry(), np.dtype(int)))
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is not None:
+            return super().__round__(digits)
+        whole: Any = np.rint(self) if self.dtype.kind == "f" else self
+        return whole.truncated()
+
+    def __hash__(self) -> int:
+        return hash(self._concrete())
+
+
+class TracedTruth(ScalarTracer):
+    """A comparison of Python numbers inside a loop. Unlike NumPy's, it adds up as an int does."""
+
+    __slots__ = ()
+
+    def as_int(self) -> Any:
+        return self._trace.python_number(cast(self.to_entry(), np.dtype(int)))
+
+
+def _is_python_number(x: Any) -> bool:
+    if type(x) is TracedTruth:
+        return True
+    return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
+
+
+def raise_if_handled(trace: Any, function: Callable[..., Any], numbers: Sequence[Any]) -> None:
+    """Branches on Python's error for these numbers, if traced code would catch it."""
+    kinds = [ValueError] if getattr(function, "__module__", "") in ("math", "cmath") else []
+    if caller_handles_errors(ZeroDivisionError, OverflowError, *kinds):
+        values = trace.decide(trace.as_array(list(numbers)).to_entry(), _failure_of(function))
+        function(*values.tolist())
+
+
+@functools.cache
+def _failure_of(function: Callable[..., Any]) -> Callable[[Any], str | None]:
+    """The outcome that tells which error the function raises for an array of its arguments."""
+
+    def outcome(values: Any) -> str | None:
+        try:
+            function(*values.tolist())
+        except (ValueError, ArithmeticError) as error:
+            return type(error).__name__
+        return None
+
+    return outcome

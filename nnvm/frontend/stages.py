@@ -1,0 +1,205 @@
+"""Cuts a trace into stages wherever a value decides what follows, and plans and runs each one.
+
+The traced graph stays whole, so gradients reach across stages. A stage only remembers the arrays
+that the function still holds, which later stages then read instead of computing them again.
+"""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from nnvm._core.calls.dispatch import DEBUG_NANS, Stage
+from nnvm._core.calls.tape import Tape
+from nnvm._core.graph.node import Entry, Fusion, Node
+from nnvm._core.graph.rewrite import Rewriter
+from nnvm._core.graph.source import Source, user_source
+from nnvm._core.runtime.program import ArrayLayout
+from nnvm._support.collection import collection_paused
+from nnvm.errors import TraceError
+from nnvm.frontend.footprint import Footprint
+from nnvm.frontend.nans import blame_nan, has_nan
+from nnvm.frontend.recording import Recording
+from nnvm.ir.graph import Graph
+from nnvm.ops.sources import new_variable
+from nnvm.passes.execution import PLANNING
+
+Outcome = Callable[[Any], Hashable]
+
+
+class Notes(NamedTuple):
+    """What a later trace needs in order to pass through a stage without planning it again."""
+
+    progress: Hashable
+    kept: tuple[Hashable, ...]
+    source: Source | None
+
+
+class Link(NamedTuple):
+    """A stage, and its place in the tree of plans."""
+
+    branches: dict[Hashable, Stage]
+    key: Hashable
+    stage: Stage
+
+
+class Stager:
+    """`path` lists the stages so far. A list in `graphs` gets their graphs and arguments.
+
+    `footprint` is what the stages that it has planned keep in memory.
+    """
+
+    def __init__(self, tape: Recording, roots: dict[Hashable, Stage], key: Hashable) -> None:
+        self.path: list[Link] = []
+        self.footprint = Footprint()
+        self.is_planning = False  # Then it is too late to add to the stage's tape.
+        self.graphs: list[tuple[Graph, list[Any]]] | None = None
+        self._layouts: dict[Node, ArrayLayout] = {}
+        self.slots: dict[Node, int] = {}
+        self._tape = tape
+        self._branches, self._key = roots, key
+        self._first_slot = len(tape.values)
+        self._remembered: dict[Entry, Node] = {}
+
+    def feed(self, slot: int, name: str) -> Node:
+        """A variable for the array or number in `slot`."""
+        layout = ArrayLayout.of(self._tape.values[slot])
+        node = new_variable(name, layout.shape, layout.dtype)
+        self.slots[node], self._layouts[node] = slot, layout
+        return node
+
+    def branch(self, slot: int, outcome: Outcome, progress: Hashable) -> Any:
+        """Ends a stage at a value that is already in a slot."""
+        tape, progress = self._tape.cut(), (progress, slot, outcome)
+        stage = self._reusable(tape, progress) or Stage(
+            tape, None, (), slot, Notes(progress, (), user_source()), outcome=outcome
+        )
+        return self._follow(stage)
+
+    def decide(
+        self, entry: Entry, outcome: Outcome, progress: Hashable, held: Mapping[Any, Entry]
+    ) -> Any:
+        """Ends a stage by computing `entry`. `held` has the live arrays, by serial number."""
+        if entry in self.slots:
+            return self.branch(self.slots[entry.node], outcome, progress)
+        owners = {serial: _owner(array) for serial, array in held.items()}
+        tape, progress = self._tape.cut(), (progress, entry.type, outcome)
+        stage = self._reusable(tape, progress) or self._plan_decision(
+            tape, entry, outcome, progress, owners
+        )
+        stage.compute(self._tape.values)
+        self._remembered = {
+            array: node
+            for array, node in self._remembered.items()
+            if self.slots[node] not in stage.released
+        }
+        for slot, serial in enumerate(stage.notes.kept, stage.slot + 1):
+            if serial in owners:
+                self._remembered[owners[serial]] = self.feed(slot, f"kept{slot}")
+        return self._follow(stage)
+
+    def finish(
+        self,
+        outputs: Sequence[Entry],
+        build_result: Callable[[int], int],
+        in_c_order: Sequence[int] = (),
+    ) -> Any:
+        """Plans and runs the last stage. `build_result` gets the slot of the first output."""
+        tape, values = self._tape.cut(), self._tape.values
+        program, inputs = self._plan(outputs, in_c_order)
+        first_output = len(values)
+        if program is not None:
+            values += program.run([values[slot] for slot in inputs])
+        if DEBUG_NANS.get() and any(map(has_nan, values[first_output:])):
+            blame_nan(outputs, {node: values[slot] for node, slot in self.slots.items()})
+        slot = self._tape.in_values(build_result(first_output))
+        notes = Notes(None, (), None)
+        stage = Stage(tape, program, inputs, slot, notes, epilogue=self._tape.cut())
+        self.path.append(Link(self._branches, self._key, stage))
+        return values[slot]
+
+    def _plan_decision(
+        self,
+        tape: Tape,
+        entry: Entry,
+        outcome: Outcome,
+        progress: Hashable,
+        owners: Mapping[Any, Entry],
+    ) -> Stage:
+        kept = {
+            array: serial
+            for serial, array in owners.items()
+            if array.node.inputs and array.node.num_outputs == 1 and array not in self._remembered
+        }
+        program, inputs = self._plan([entry, *kept])
+        alive = set(owners.values())
+        released = [self.slots[n] for array, n in self._remembered.items() if array not in alive]
+        notes = Notes(progress, tuple(kept.values()), user_source())
+        slot = len(self._tape.values)
+        return Stage(tape, program, inputs, slot, notes, outcome=outcome, released=tuple(released))
+
+    def _plan(
+        self, outputs: Iterable[Entry], in_c_order: Sequence[int] = ()
+    ) -> tuple[Any, tuple[int, ...]]:
+        if self._remembered:
+            outputs = map(Rewriter(None, self._remembered), outputs)
+        graph = Graph(outputs)
+        if not graph.outputs:
+            return None, ()
+        graph.attrs["input_layouts"] = MappingProxyType(self._layouts)
+        graph.attrs["outputs_in_c_order"] = tuple(in_c_order)
+        with collection_paused(), self.planning():
+            graph = graph.apply(PLANNING)
+            self.footprint.add_graph(graph.index)
+            program, inputs = graph.attrs["program"], graph.attrs["program_inputs"]
+            kept = None if self.graphs is None else graph
+            del graph
+        slots = tuple(map(self.slot_of, inputs))
+        if self.graphs is not None and kept is not None:
+            self.graphs.append((kept, [self._tape.values[slot] for slot in slots]))
+        return program, slots
+
+    @contextlib.contextmanager
+    def planning(self) -> Iterator[None]:
+        self.is_planning = True
+        try:
+            yield
+        finally:
+            self.is_planning = False
+
+    def slot_of(self, node: Node) -> int:
+        if node not in self.slots:
+            raise TraceError(
+                f"'{node.name}' belongs to a symbol, to another call or to the inside of a "
+                "loop; pass it as an argument, or return it from there"
+            )
+        return self.slots[node]
+
+    def _reusable(self, tape: Tape, progress: Hashable) -> Stage | None:
+        """The stage that an earlier trace left here, if its guards hold and it got as far."""
+        stage = self._branches.get(self._key)
+        if stage is None or stage.notes.progress != progress or len(stage.tape) != len(tape):
+            return None
+        values = self._tape.values
+        recorded = values[self._first_slot :]
+        del values[self._first_slot :]
+        holds = stage.tape.run(values) and len(values) == self._first_slot + len(recorded)
+        values[self._first_slot :] = recorded
+        return stage if holds else None
+
+    def _follow(self, stage: Stage) -> Any:
+        """Goes on to the branch that the stage's value selects, and returns that value."""
+        value = self._tape.values[stage.slot]
+        key = stage.outcome(value)
+        self.footprint.add_data(key)
+        self.path.append(Link(self._branches, self._key, stage))
+        self._branches, self._key = stage.branches, key
+        self._first_slot = len(self._tape.values)
+        return value
+
+
+def _owner(entry: Entry) -> Entry:
+    """The computed array behind a view, which is all that needs keeping."""
+    while entry.node.op.fusion in (Fusion.VIEW, Fusion.RESHAPE):
+        entry = entry.node.inputs[0]
+    return entry

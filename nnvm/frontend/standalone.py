@@ -1,0 +1,69 @@
+"""A trace whose graph stands without a tape, so that it can be inspected, saved and compiled."""
+
+from typing import Any
+
+import numpy as np
+
+from nnvm._core.calls.trees import leaves_of
+from nnvm._core.graph.indexed_graph import IndexedGraph
+from nnvm._core.graph.node import Entry, as_entry
+from nnvm._core.graph.rewrite import run_after
+from nnvm._core.graph.source import user_source
+from nnvm.frontend.number import PYTHON_NUMBERS
+from nnvm.frontend.stages import Outcome
+from nnvm.frontend.trace import CAPTURED, Trace
+from nnvm.frontend.tracer import Tracer
+from nnvm.ir.graph import Graph
+from nnvm.ops.mutation import assign
+from nnvm.ops.views import as_weak, strong
+
+
+class StandaloneTrace(Trace):
+    """Python numbers become variables, and captured arrays constants."""
+
+    runs_here = False
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._decisions: list[tuple[Entry, str]] = []
+
+    def argument(self, slot: int, name: str) -> Any:
+        if type(self.tape.values[slot]) in PYTHON_NUMBERS:
+            return self.wrap(as_weak(self.stager.feed(slot, name)))
+        return super().argument(slot, name)
+
+    def captured_array(self, slot: int, writable: bool = False) -> Any:
+        tracer = self.wrap(as_entry(self.tape.value(slot)), is_array=True)
+        tracer._own_memory().refusal = None if writable else CAPTURED
+        return tracer
+
+    def decide(self, entry: Entry, outcome: Outcome) -> Any:
+        self._decisions.append((entry, str(entry.node.source or user_source())))
+        return super().decide(entry, outcome)
+
+    def finish(self, result: Any) -> Graph:
+        """`assumptions` lists the lines at which the graph was fixed by its inputs' values."""
+        kinds = (Tracer, np.ndarray, np.generic, *PYTHON_NUMBERS)
+        outputs = [strong(as_entry(x)) for x in leaves_of(result) if isinstance(x, kinds)]
+        arguments = {slot: node for node, slot in self.stager.slots.items()}
+        writes = tuple(
+            assign(arguments[memory.slot].at_version(1), memory.read(()))
+            for memory in self.callers_memories
+            if memory.version and memory.slot is not None
+        )
+        if outputs and writes:
+            outputs[0] = run_after(outputs[0], writes)
+        graph = Graph(outputs or writes)
+        # An array counts even if it does nothing but decide. A Python number is then a setting.
+        arrays = [
+            x for slot, x in arguments.items() if isinstance(self.tape.values[slot], np.ndarray)
+        ]
+        variables = {*graph.variables, *arrays}
+        lines = [
+            line
+            for entry, line in self._decisions
+            if not variables.isdisjoint(IndexedGraph([entry]).nodes)
+        ]
+        if lines:
+            graph.attrs["assumptions"] = list(dict.fromkeys(lines))
+        return graph

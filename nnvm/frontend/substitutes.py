@@ -1,0 +1,238 @@
+"""What traced code gets in the place of the functions that escape NumPy's dispatch.
+
+`np.zeros`, `np.array([a, b])`, `math.sin(x)` and `float(x)` never ask their arguments what to do.
+The function's view of its globals hands it these instead, so nothing is patched for anyone else.
+"""
+
+import cmath
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnvm._core.graph.node import as_entry
+from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
+from nnvm.frontend.known import call_concretely
+from nnvm.frontend.library_objects import composed_method, construct
+from nnvm.frontend.math_functions import call_math, convert_to_python
+from nnvm.frontend.scalar import ScalarTracer
+from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
+from nnvm.frontend.traced import are_known, traced_in
+from nnvm.ir.array_interface import FlatView
+from nnvm.ir.dispatch import (
+    ASKS_FOR_TYPE_ONLY,
+    COMPOSITIONS,
+    composition_for,
+    qualified_name,
+)
+from nnvm.ops.elementwise import cast
+from nnvm.ops.registry import NUMPY_FUNCTIONS
+from nnvm.ops.special import is_scipy_ufunc
+
+if TYPE_CHECKING:
+    from nnvm.frontend.trace import Trace
+
+_ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
+_UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+
+
+class Substitutes:
+    def __init__(self, trace: "Trace") -> None:
+        self._trace = trace
+        self.running: str | None = None  # the library's function that was handed tracers
+
+    def try_on_tracers(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """A function that is not covered may still work, through the tracers' own methods."""
+        outer, self.running = self.running, qualified_name(function)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.running = outer
+
+    def find(self, value: Any) -> Any:
+        if value is np.r_ or value is np.c_:
+            return _Joiner(self._trace, value)
+        if not callable(value) or isinstance(value, type):
+            return find_sparse(self._trace, value)
+        if value is np.fromiter:
+            return functools.partial(_from_iterable, self._trace)
+        if value is max or value is min:
+            return functools.partial(_extreme, value)
+        if any(getattr(value, "__self__", None) is module for module in (math, cmath)):
+            return functools.partial(call_math, value)
+        is_ufunc = isinstance(value, np.ufunc) and not value.__name__.endswith("(vectorized)")
+        if is_ufunc or _is_library_function(value):
+            return LibraryFunction(self._trace, value)
+        return None
+
+    def for_call(self, cls: type) -> Any:
+        if cls in (float, complex):
+            return functools.partial(convert_to_python, cls)
+        if cls is int:
+            return _truncate
+        if cls is map:
+            return self._map
+        if cls is np.ndenumerate:
+            return _enumerate_elements
+        if issubclass(cls, np.number | np.bool):
+            return functools.partial(_convert_to_numpy, self._trace, cls)
+        if is_library(cls.__module__) and composition_for(cls):
+            return functools.partial(construct, self._trace, cls)
+        return None
+
+    def methods_for(self, cls: type) -> dict[str, Any]:
+        """The methods that let a library's class take traced arguments."""
+        prefix = f"{qualified_name(cls)}."
+        return {
+            name.removeprefix(prefix): composed_method(cls, composition)
+            for name, composition in COMPOSITIONS.items()
+            if isinstance(name, str) and name.startswith(prefix)
+        }
+
+    def _map(self, function: Any, *iterables: Any, **kwargs: Any) -> Any:
+        """In `map(float, values)` the class is called too."""
+        substitute = self.for_call(function) if type(function) is type else None
+        return map(substitute or function, *iterables, **kwargs)
+
+    def adopt(self, value: Any, given: list[tuple[Any, Any]]) -> Any:
+        """What traced code gets for a result of a library's function that is not an array.
+
+        `given` pairs the real arrays that the function got with what stood for them.
+        """
+        return adopt_sparse(self._trace, value, given)
+
+    def release(self, value: Any) -> Any:
+        """What a library's function gets for an argument that is not an array."""
+        return value._concrete() if type(value) is SparseMatrix else value
+
+
+def _is_library_function(value: Any) -> bool:
+    is_function = inspect.isroutine(value) or type(value) is type(np.sum)
+    is_method = not isinstance(getattr(value, "__self__", None), ModuleType | None)
+    if not is_function or is_method or not is_library(getattr(value, "__module__", None)):
+        return False
+    return package_of(value.__module__) in ("numpy", "scipy") and not is_user_wrapper(value)
+
+
+def _without_flat_views(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(x.base.ravel() if type(x) is FlatView else x for x in args)
+
+
+class LibraryFunction:
+    """A function or ufunc of NumPy's or SciPy's, which looks into lists and gives tracers."""
+
+    def __init__(self, trace: "Trace", real: Any) -> None:
+        self._trace, self._real = trace, real
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._real, name)
+        if name in ("reduce", "accumulate", "outer", "at", "reduceat"):
+            return functools.partial(self._call_method, name)
+        return value
+
+    def __eq__(self, other: object) -> bool:
+        return self._real is getattr(other, "_real", other)
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    def _call_method(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        function, args = getattr(self._real, method), _without_flat_views(args)
+        if is_scipy_ufunc(self._real) and are_known((args, kwargs)):
+            self._trace.depend_on_error_actions()  # It runs now, and never again for this plan.
+        if not traced_in((args, kwargs)):
+            return call_concretely(self._trace, function, args, kwargs)
+        count = self._real.nin if method == "__call__" else 2 if method == "outer" else 1
+        # NumPy sorts the arguments out once the operands are in plain sight.
+        operands = [
+            self._trace.as_array(x) if isinstance(x, list | tuple) else x for x in args[:count]
+        ]
+        return function(*operands, *args[count:], **kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        real, args = _UNINITIALISED.get(self._real, self._real), _without_flat_views(args)
+        if isinstance(real, np.ufunc):
+            return self._call_method("__call__", *args, **kwargs)
+        traced = traced_in((args, kwargs))
+        if not traced:
+            return call_concretely(self._trace, real, args, kwargs)
+        if real in _ASKS_ABOUT_THE_OBJECT:
+            return real(*args, **kwargs)
+        if real in NUMPY_FUNCTIONS or real in ASKS_FOR_TYPE_ONLY or composition_for(real):
+            first = next((leaf for leaf in traced if not leaf._is_known), traced[0])
+            return first._call_function(real, args, kwargs)
+        if are_known(traced) or not any(self._trace.depends_on_data(as_entry(x)) for x in traced):
+            return traced[0]._without_graph(f"{real.__name__} is not supported", real, args, kwargs)
+        result = self._trace.substitutes.try_on_tracers(real, args, kwargs)
+        return call_concretely(self._trace, lambda: result, (), {})
+
+
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, trace: "Trace", real: Any) -> None:
+        self._trace, self._real = trace, real
+
+    def __getitem__(self, key: Any) -> Any:
+        if are_known(key):
+            return call_concretely(self._trace, self._real.__getitem__, (key,), {})
+        composition = COMPOSITIONS["numpy.r_" if self._real is np.r_ else "numpy.c_"]
+        return composition(traced_in(key)[0], key if isinstance(key, tuple) else (key,), {})
+
+
+def _from_iterable(trace: "Trace", iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    if are_known(items) or len(items) < count or any(map(np.ndim, items)):
+        return call_concretely(trace, np.fromiter, (items, dtype, count), {})
+    return trace.as_array([trace.as_array(item).astype(dtype) for item in items])
+
+
+def _enumerate_elements(arr: Any) -> Any:
+    if are_known(arr):
+        return np.ndenumerate(arr)
+    array = traced_in(arr)[0]._as_array(arr)
+    return ((index, array[index]) for index in np.ndindex(array.shape))
+
+
+def _extreme(choose: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """`max` or `min` of traced numbers, without a plan for each outcome."""
+    items = tuple(args[0]) if len(args) == 1 else args
+    traced = [x for x in items if isinstance(x, ScalarTracer)]
+    are_numbers = all(isinstance(x, int | float | np.integer | np.floating) for x in items)
+    if kwargs or not traced or not are_numbers:
+        return choose(items, **kwargs)
+    # Python returns an operand as it is, so they must all do as well in one dtype.
+    dtype = traced[0].dtype
+    if any(x.dtype != dtype for x in traced) or np.result_type(*items) != dtype:
+        return choose(items)
+    python_kind = float if dtype.kind == "f" else int
+    if dtype != python_kind and any(isinstance(x, python_kind) for x in items):
+        return choose(items)
+    beats = np.greater if choose is max else np.less
+    best = functools.reduce(lambda best, x: np.where(beats(x, best), x, best), items)
+    is_weak = all(x._type.weak for x in traced)
+    return best.item() if is_weak else best[()]
+
+
+def _truncate(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and not kwargs and isinstance(args[0], ScalarTracer):
+        return args[0].truncated()
+    return int(*args, **kwargs)
+
+
+def _convert_to_numpy(trace: "Trace", cls: Any, *args: Any) -> Any:
+    if are_known(args) or len(args) != 1:
+        return call_concretely(trace, cls, args, {})
+    return trace.wrap(cast(as_entry(args[0]), np.dtype(cls)))
