@@ -16,16 +16,17 @@ from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import ArgumentError, GradientError, NNVMError, ShapeError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ir.dispatch import NumPyDispatch
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.environment import UNKNOWN, RuleContext
+from nnvm.ir.operator import REQUIRED, Attribute, Operator, Traits
+from nnvm.ir.registry import get_operator
+from nnvm.ir.shapes import broadcast_shapes, merge_types, partial_shape
+from nnvm.ir.sources import new_variable
 from nnvm.ir.symbol import Symbol
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
-from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast, cast_operands, full_like
-from nnvm.ops.environment import UNKNOWN, RuleContext
-from nnvm.ops.registry import REQUIRED, Attribute, Operator, get_operator
-from nnvm.ops.shapes import broadcast_shapes, merge_types, partial_shape
-from nnvm.ops.sources import new_variable
 from nnvm.ops.views import as_weak
 from nnvm.symbol.building import name_arguments
 
@@ -74,12 +75,12 @@ def register_op(
     inputs, attrs = _parameters(function)
     rules = _Rules(function, shape_rule, derivative, num_outputs)
     traced = rules.trace if inline else None
-    operator = Operator(
+    operator = _UserOperator(
         name,
+        function,
         inputs=inputs,
         attrs=attrs,
         num_outputs=num_outputs,
-        reads_context=True,
         infer=rules.infer if shape_rule or inline else None,
         fusion=Fusion.COMPOSITE if inline else Fusion.OPAQUE,
         reference=None if inline else rules.call,
@@ -88,14 +89,22 @@ def register_op(
         derivative=derivative and Joint(rules.pull_all),
         kernel=lambda node: PythonCall(functools.partial(function, **_thawed(node.attrs))),
         cost=1000,
-        pure=inline if pure is None else pure,
+        traits=Traits(
+            pure=inline if pure is None else pure,
+            may_repeat=pure is None,
+            elementwise=shape_rule == "elementwise",
+            reads_context=True,
+        ),
         doc=inspect.getdoc(function) or "",
     )
-    operator.set_attr("elementwise", shape_rule == "elementwise")
-    operator.set_attr("may_repeat", pure is None)
-    custom = CustomOperator(operator, function)
-    operator.set_attr("custom_operator", custom)
-    return custom
+    return operator.wrapper
+
+
+class _UserOperator(Operator):
+    def __init__(self, name: str, function: Function, **definition: Any) -> None:
+        super().__init__(name, **definition)
+        self.user_function = function
+        self.wrapper = CustomOperator(self, function)
 
 
 class CustomOperator:
@@ -142,8 +151,9 @@ class CustomOperator:
         return _find_custom_operator, (self.operator.name,)
 
 
-def _find_custom_operator(name: str) -> Any:
-    return get_operator(name).get_attr("custom_operator")
+def _find_custom_operator(name: str) -> CustomOperator | None:
+    operator = get_operator(name)
+    return operator.wrapper if isinstance(operator, _UserOperator) else None
 
 
 def _parameters(function: Function) -> tuple[list[str], dict[str, Attribute]]:
@@ -277,7 +287,7 @@ class _Rules:
     def pull_all(self, node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
         assert self._derivative is not None
         # An elementwise derivative leaves each NaN in its place, where the mask can still hide it.
-        keeps_mask = node.op.get_attr("elementwise") and len(given) == 1
+        keeps_mask = node.op.traits.elementwise and len(given) == 1
         seeds: list[Entry] = []
         mask = None
         for g, output in zip(given, node.outputs, strict=True):
@@ -322,7 +332,7 @@ def _as_types(results: Any, count: int) -> list[TensorType]:
 
 
 def _fit_gradient(node: Node, g: Entry, x: Entry) -> Entry:
-    full = node.shape if node.op.get_attr("elementwise") else x.shape
+    full = node.shape if node.op.traits.elementwise else x.shape
     if g.shape not in (x.shape, full):
         message = f"its derivative gives a {g.type} for an input that is a {x.type}"
         raise node.blame(GradientError(message))

@@ -7,7 +7,7 @@ from nnvm.config import installed_version
 from nnvm.formats import mxnet, onnx  # noqa: F401 - they register their operators on demand
 from nnvm.frontend.compiled import Compiled
 from nnvm.frontend.trace import Trace
-from nnvm.ops.registry import LAZY_OPERATORS
+from nnvm.ir.registry import LAZY_OPERATORS
 
 MODULES = (
     *("autograd", "ndarray", "nn", "symbol", "variables"),

@@ -13,11 +13,11 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm.errors import DTypeError
 from nnvm.frontend.trace import Trace
 from nnvm.ir.dispatch import NumPyDispatch
+from nnvm.ir.shapes import sizes
 from nnvm.ops import sequences, ufuncs
 from nnvm.ops.elementwise import astype
 from nnvm.ops.indexing import getitem
 from nnvm.ops.sequences import FirstBlock
-from nnvm.ops.shapes import sizes
 from nnvm.ops.views import reshape
 from nnvm.transforms.plain import call_traced
 

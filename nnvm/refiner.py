@@ -12,17 +12,18 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import ArgumentError, IndexingError, InvalidValueError, ShapeError
+from nnvm.ir.dtypes import DType
+from nnvm.ir.dynamic_attributes import static_name
+from nnvm.ir.environment import GRAPH_VERSION, Environment, RuleContext, Settings
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import node_names
+from nnvm.ir.operator import Operator
+from nnvm.ir.registry import OPERATORS, get_operator
 from nnvm.ir.shape import Shape
+from nnvm.ir.shapes import PartialShape, merge_shapes, partial_shape, relax_shapes
+from nnvm.ir.sources import constant, variable
 from nnvm.ir.symbol import Composable
-from nnvm.ops.dtypes import DType
-from nnvm.ops.environment import GRAPH_VERSION, Environment, RuleContext, Settings
-from nnvm.ops.fed_attributes import static_name
 from nnvm.ops.functions import FunctionLibrary
-from nnvm.ops.registry import OPERATORS, Operator, get_operator
-from nnvm.ops.shapes import PartialShape, merge_shapes, partial_shape, relax_shapes
-from nnvm.ops.sources import constant, variable
 
 Types = tuple[TensorType, ...]
 

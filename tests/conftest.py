@@ -4,8 +4,8 @@ import pytest
 from checkout import ROOT
 from hypothesis import HealthCheck, settings
 
+from nnvm.ir.registry import OPERATORS
 from nnvm.ops.network import catalogue  # noqa: F401 - own_operators must not forget the layers
-from nnvm.ops.registry import OPERATORS
 
 REGISTERED_ON_DEMAND = ("_onnx_", "_mxnet_", "ufunc_special.")
 

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nnvm
 from nnvm import errors, graph
 from nnvm import symbol as sym
-from nnvm.ops.registry import OPERATORS, Operator
+from nnvm.ir.operator import Operator
+from nnvm.ir.registry import OPERATORS
 
 A = np.array([4.0, -1.0, 9.0])
 x = sym.Variable("x")

@@ -11,7 +11,9 @@ import numpy as np
 import nnvm.symbol  # noqa: F401 - it registers the compositions and the layers
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, COMPOSITIONS
-from nnvm.ops.registry import NUMPY_FUNCTIONS, OPERATORS, REQUIRED, Operator
+from nnvm.ir.operator import REQUIRED, Operator
+from nnvm.ir.registry import OPERATORS
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.special import PARTIALS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"

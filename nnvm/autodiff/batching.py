@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
-from nnvm.ops.decomposition import build_subgraph
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.operator import Replacement
+from nnvm.ops.batch_axis import align, spread
+from nnvm.ops.control import ControlFlow, scan
 from nnvm.ops.pieces import assemble
-from nnvm.ops.registry import OPERATORS, Replacement
 from nnvm.ops.views import FIXED, Window, broadcast_to, reshape, strided, strong
 
 
@@ -40,18 +42,6 @@ def _batch_node(
     return _in_turn(node, inputs, batched, size)
 
 
-def spread(x: Entry, is_batched: bool, size: int) -> Entry:
-    """`x` with a batch axis, along which it is repeated if it had none."""
-    return x if is_batched else broadcast_to(x, shape=(size, *x.shape))
-
-
-def align(x: Entry, is_batched: bool, rank: int) -> Entry:
-    """`x` in a shape that broadcasts against a batch of arrays of this rank."""
-    if not is_batched or len(x.shape) == 1 + rank:
-        return x
-    return reshape(x, shape=(x.shape[0], *(1,) * (1 + rank - len(x.shape)), *x.shape[1:]))
-
-
 def _with_batch_axis(window: Window, size: int) -> Window:
     shifted = [(axis + (axis >= 0), start, step) for axis, start, step in window]
     return (FIXED if size == 1 else (0, 0, 1), *shifted)
@@ -61,15 +51,17 @@ def _by_kind(
     node: Node, inputs: Sequence[Entry], batched: Sequence[bool], size: int
 ) -> Replacement:
     op, shape = node.op, (size, *node.shape)
+    if isinstance(op, ControlFlow):
+        return op.rules.batch(batch_graph, node, inputs, batched, size)
     if op.reads_table and batched[0]:
         return None
-    if op.fusion == Fusion.ELEMENTWISE or op.get_attr("elementwise"):
+    if op.is_elementwise:
         return node.with_inputs(
             tuple(align(x, b, len(node.shape)) for x, b in zip(inputs, batched, strict=True))
         )
-    if op.core_ranks is not None:
-        outer = max(len(x.shape) - rank for x, rank in zip(node.inputs, op.core_ranks, strict=True))
-        operands = zip(inputs, batched, op.core_ranks, strict=True)
+    if (ranks := op.access.core_ranks) is not None:
+        outer = max(len(x.shape) - rank for x, rank in zip(node.inputs, ranks, strict=True))
+        operands = zip(inputs, batched, ranks, strict=True)
         return node.with_inputs(tuple(align(x, b, outer + rank) for x, b, rank in operands))
     if op.fusion == Fusion.VIEW:
         return strided(strong(inputs[0]), shape, _with_batch_axis(node.attrs["window"], size))
@@ -100,4 +92,4 @@ def _in_turn(
 
     body = build_subgraph([node.inputs[n] for n in order], apply)
     counts = {"consts": batched.count(False), "carries": 0, "length": size}
-    return OPERATORS["_scan"](*[inputs[n] for n in order], body=body, **counts).outputs
+    return scan(*[inputs[n] for n in order], body=body, **counts).outputs

@@ -15,11 +15,12 @@ from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, attribute_to
 from nnvm.autodiff.reverse_mode import no_derivative, pull_subgraph
-from nnvm.ops.decomposition import build_subgraph
-from nnvm.ops.derivatives import Cotangent, Joint, Partials, Tangents
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.derivatives import Cotangent, Joint, Partials, Tangents
+from nnvm.ir.sources import constant
+from nnvm.ir.subgraph import Subgraph
+from nnvm.ops.control import ControlFlow
 from nnvm.ops.elementwise import cast, full_like
-from nnvm.ops.sources import constant
-from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import broadcast_to, view
 
 
@@ -57,6 +58,8 @@ class ForwardSweep:
         return [values.get(y, y) for y in ys], [found.get(y) for y in ys]
 
     def _push(self, node: Node, given: Tangents) -> tuple[Sequence[Entry], Tangents]:
+        if isinstance(node.op, ControlFlow):
+            return node.op.rules.push(push_subgraph, node, given)
         rule = node.op.derivative
         if rule is None:
             raise no_derivative(node)

@@ -15,14 +15,16 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.graph.windows import identity_window
 from nnvm.errors import GradientError, ShapeError
+from nnvm.ir.decomposition import Decomposer, build_subgraph
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.environment import GraphEnvironment
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.sources import variable
+from nnvm.ir.subgraph import Subgraph, as_subgraph
 from nnvm.ops.assembly import add_n
-from nnvm.ops.decomposition import Decomposer, build_subgraph
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ops.control import ControlFlow
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.reductions import any_, sum_
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.sources import variable
-from nnvm.ops.subgraph import Subgraph, as_subgraph
 from nnvm.ops.ufuncs import conjugated, logical_or
 from nnvm.ops.views import as_weak, at_least, broadcast_to, reshape, strong, view
 
@@ -57,11 +59,6 @@ def pull_subgraph(body: Subgraph, wanted: Sequence[bool], seeded: Sequence[bool]
         return settle_all(xs, cotangents(ys, xs, list(map(Cotangent, entries[count:]))))
 
     return build_subgraph([*body.inputs, *itertools.compress(body.outputs, seeded)], build)
-
-
-def varying_outputs(body: Subgraph, varying_inputs: Sequence[bool]) -> list[bool]:
-    varying = find_varying(body.index, itertools.compress(body.inputs, varying_inputs))
-    return [bool(varying[entry_id]) for entry_id in body.index.output_entries]
 
 
 def varies_with(y: Entry, xs: Sequence[Entry]) -> bool:
@@ -104,6 +101,8 @@ class _SlowPaths:
 
     @staticmethod
     def pull(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
+        if isinstance(node.op, ControlFlow):
+            return node.op.rules.pull(pull_subgraph, node, given, wanted)
         rule = node.op.derivative
         if rule is None:
             raise no_derivative(node)
@@ -195,13 +194,23 @@ def _expand_deferred(node: Node, decomposer: Decomposer) -> list[Entry] | None:
     return decompose_and_differentiate(rewriter, body.index, heads, seeds)
 
 
+def _hint_from_body(*types: TensorType, body: Subgraph, heads: int) -> list[TensorType]:
+    """A weight takes its shape from its layer also when that is inside a deferred gradient."""
+    if not any(op.hint_inputs for op in body.index.operators):
+        return []
+    given = dict(zip(body.inputs, types, strict=False))
+    inside = GraphEnvironment(body.index, given)
+    return [inside.type_of(node) if node in body.index else given[node] for node in given]
+
+
 deferred_gradient = Operator(
     "_gradient",
     inputs=("*arguments_seeds_and_xs",),
     attrs={"body": Attribute(as_subgraph), "heads": Attribute(operator.index)},
     num_outputs=lambda body, heads: max(len(body.outputs) - max(heads, 0), 1),
-    reads_context=True,
+    traits=Traits(reads_context=True),
     infer=lambda *types, context, **attrs: _infer_deferred(*types, **attrs),
+    hint_inputs=_hint_from_body,
     expand=_expand_deferred,
     doc="Gradients that wait for shapes. The body's outputs are `heads` ys, and then the xs.",
 )

@@ -6,35 +6,22 @@ A pattern is a boolean `scipy.sparse` array with a row for each element of an en
 import functools
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._support.extras import require
+from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
+from nnvm.ir.derivatives import Partials
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.control import cond, scan, while_loop
-from nnvm.ops.derivatives import Partials
-from nnvm.ops.elementwise import where
-from nnvm.ops.gather import scatter, take
-from nnvm.ops.indexing import compress, expand
-from nnvm.ops.products import matmul
-from nnvm.ops.sequences import accumulate
-from nnvm.ops.subgraph import Subgraph
-from nnvm.ops.ufuncs import multiply
 from nnvm.ops.views import window_index
 
 Pattern = Any
-Links = tuple[NDArray[Any], NDArray[Any]]  # elements of an output, and those of an input they read
-
-# `(entry, may_vary)` to its value or None. One that may vary then selects the plan.
-ValueOf = Callable[[Entry, bool], Any]
-
-# The operator attribute `(node, position, value_of)` to Links, or to None for "all with all".
-LINKS = "links"
 
 
 def find_pattern(y: Entry, x: Entry, value_of: ValueOf) -> Pattern:
@@ -42,10 +29,6 @@ def find_pattern(y: Entry, x: Entry, value_of: ValueOf) -> Pattern:
     identity = finder.sparse.eye_array(x.type.size, dtype=bool, format="csr")
     (pattern,) = finder.follow(IndexedGraph([y]), {x: identity}, value_of)
     return finder.empty(y) if pattern is None else pattern.tocsr()
-
-
-def numbered(x: Entry) -> NDArray[Any]:
-    return np.arange(x.type.size).reshape(x.shape)
 
 
 class _Finder:
@@ -82,7 +65,7 @@ class _Finder:
             if _is_one_to_one(node, position):
                 parts.append(pattern)
                 continue
-            links = node.op.get_attr(LINKS, _links_by_kind)(node, position, value_of)
+            links = (node.op.access.dependence or _links_by_kind)(node, position, value_of)
             links = links or _all_with_all(output, x, node, position)
             rows, columns = map(np.ravel, np.broadcast_arrays(*links))
             linked = (np.ones(len(rows), bool), (rows, columns))
@@ -156,17 +139,16 @@ def _are_same(first: Sequence[Pattern], second: Sequence[Pattern]) -> bool:
 
 
 def _is_one_to_one(node: Node, position: int) -> bool:
-    if LINKS in node.op.extra_attrs:
+    if node.op.access.dependence:
         return False
-    is_elementwise = node.op.fusion == Fusion.ELEMENTWISE or node.op.get_attr("elementwise")
     return node.op.fusion == Fusion.RESHAPE or (
-        is_elementwise and node.inputs[position].shape == node.shape
+        node.op.is_elementwise and node.inputs[position].shape == node.shape
     )
 
 
 def _all_with_all(output: Entry, x: Entry, node: Node, position: int) -> Links:
     """Within each matrix or vector of a stack, if the operator has core axes."""
-    ranks = node.op.core_ranks
+    ranks = node.op.access.core_ranks
     if ranks is None:
         return numbered(output).reshape(-1, 1), numbered(x).ravel()
     outer = max(len(each.shape) - rank for each, rank in zip(node.inputs, ranks, strict=True))
@@ -177,7 +159,7 @@ def _all_with_all(output: Entry, x: Entry, node: Node, position: int) -> Links:
 
 def _links_by_kind(node: Node, position: int, value_of: ValueOf) -> Links | None:
     x, fusion = node.inputs[position], node.op.fusion
-    if fusion in (Fusion.ELEMENTWISE, Fusion.REDUCE) or node.op.get_attr("elementwise"):
+    if node.op.is_elementwise or fusion == Fusion.REDUCE:
         return numbered(node), numbered(x)
     if fusion == Fusion.VIEW:
         return numbered(node), numbered(x)[window_index(node.attrs["window"], node.shape)]
@@ -190,77 +172,4 @@ def _links_by_kind(node: Node, position: int, value_of: ValueOf) -> Links | None
     shows = np.ones(node.shape, bool)
     for piece, window in zip(node.inputs[1:], node.attrs["windows"], strict=True):
         shows[window_index(window, piece.shape)] = False
-    return _only(shows, numbered(node), numbered(x))
-
-
-def _only(chosen: Any, rows: Any, columns: Any) -> Links:
-    chosen, rows, columns = np.broadcast_arrays(chosen, rows, columns)
-    return rows[chosen], columns[chosen]
-
-
-def _is_not_zero(entry: Entry, value_of: ValueOf) -> Any:
-    value = value_of(entry, False)
-    return np.ones((1,) * len(entry.shape), bool) if value is None else np.asarray(value) != 0
-
-
-def _links_of_product(node: Node, position: int, value_of: ValueOf) -> Links:
-    factor = _is_not_zero(node.inputs[1 - position], value_of)
-    return _only(factor, numbered(node), numbered(node.inputs[position]))
-
-
-def _links_of_choice(node: Node, position: int, value_of: ValueOf) -> Links:
-    condition = value_of(node.inputs[0], False)
-    is_taken = True if condition is None else np.asarray(condition) == (position == 1)
-    return _only(is_taken, numbered(node), numbered(node.inputs[position]))
-
-
-def _links_of_matmul(node: Node, position: int, value_of: ValueOf) -> Links:
-    # Over the axes (row, inner, column).
-    rows, x = numbered(node)[..., :, None, :], numbered(node.inputs[position])
-    factor = _is_not_zero(node.inputs[1 - position], value_of)
-    if position:
-        return _only(factor[..., None], rows, x[..., None, :, :])
-    return _only(factor[..., None, :, :], rows, x[..., None])
-
-
-def _links_of_take(node: Node, position: int, value_of: ValueOf) -> Links | None:
-    positions = value_of(node.inputs[1], True)
-    return None if positions is None else (numbered(node), np.asarray(positions))
-
-
-def _links_of_scatter(node: Node, position: int, value_of: ValueOf) -> Links | None:
-    positions, every = value_of(node.inputs[1], True), numbered(node)
-    if positions is None:
-        return None if position else (every, every)
-    order = numbered(node.inputs[2])
-    if node.attrs["mode"] != "set":
-        return (positions, order) if position else (every, every)
-    last = np.full(node.shape, -1)
-    last[positions] = order
-    return _only(last >= 0, every, last) if position else _only(last < 0, every, every)
-
-
-def _links_of_selection(node: Node, position: int, value_of: ValueOf) -> Links | None:
-    mask = value_of(node.inputs[1], True)
-    if mask is None:
-        return None
-    rows, columns = numbered(node), numbered(node.inputs[0])
-    return (rows, columns[:, mask]) if node.op is compress else (rows[:, mask], columns)
-
-
-def _links_of_running_total(node: Node, position: int, value_of: ValueOf) -> Links:
-    later, earlier = np.tril_indices(node.shape[-1])
-    return numbered(node)[..., later], numbered(node)[..., earlier]
-
-
-for _operator, _rule in {
-    multiply: _links_of_product,
-    where: _links_of_choice,
-    matmul: _links_of_matmul,
-    take: _links_of_take,
-    scatter: _links_of_scatter,
-    compress: _links_of_selection,
-    expand: _links_of_selection,
-    accumulate: _links_of_running_total,
-}.items():
-    _operator.set_attr(LINKS, _rule)
+    return links_where(shows, numbered(node), numbered(x))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from nnvm._core.graph.node import Entry, Node
 from nnvm.chunked import worker
 from nnvm.chunked.worker import Block, Operand, Slices
-from nnvm.ops.axes import Labels
+from nnvm.ir.axes import Labels
 from nnvm.passes.splitting.fragments import Fragment
 from nnvm.passes.splitting.geometry import Box, Chunks, overlap, shape_of, volume, whole_box
 from nnvm.passes.splitting.stages import Product, Split, Stage

@@ -13,7 +13,7 @@ from nnvm._support.extras import require
 from nnvm.chunked.jobs import SMALL_ARRAY, Data, Jobs, Ref
 from nnvm.chunked.tokens import token_of
 from nnvm.ir.graph import Graph
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.subgraph import Subgraph
 from nnvm.passes.splitting.geometry import Chunks
 
 _PURPOSE = "a Dask argument"

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnvm._core.graph.values import Literal
 from nnvm._support.extras import require
-from nnvm.ops.subgraph import Subgraph, flatten
+from nnvm.ir.subgraph import Subgraph, flatten
 
 _TOLD_BY_REPR = (type(None), type(...), bool, int, float, complex, str, bytes, np.dtype, range)
 
@@ -43,5 +43,4 @@ def _feed(digest: Any, value: Any) -> None:
 
 def _identity(op: Any) -> Any:
     """Two programs may each register a function of their own under one name."""
-    custom = op.get_attr("custom_operator")
-    return op.name if custom is None else (op.name, custom.__wrapped__)
+    return op.name if op.user_function is None else (op.name, op.user_function)

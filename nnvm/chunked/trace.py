@@ -18,7 +18,7 @@ from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.graph import Graph
-from nnvm.ops.sources import new_variable
+from nnvm.ir.sources import new_variable
 from nnvm.passes.splitting.geometry import Chunks, Scale
 
 _NO_WRITES = (

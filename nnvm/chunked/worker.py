@@ -16,7 +16,7 @@ from nnvm._core.runtime.thread_pool import RUNS_ALONE
 from nnvm._support.concurrency import fork_safe_lock
 from nnvm.chunked.blas import one_blas_thread
 from nnvm.errors import SplitError
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.subgraph import Subgraph
 from nnvm.passes.execution import plan_body
 
 MAX_PLANS = 256

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from nnvm.cli import commands
 from nnvm.cli.terminal import printable
-from nnvm.ops.dims import Dim
+from nnvm.ir.dims import Dim
 
 _MISUSE = 2
 

@@ -27,8 +27,8 @@ from nnvm.formats.files import replacing
 from nnvm.formats.signature import Inputs, declare, result_names, weights_of, without_order
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
+from nnvm.ir.shapes import bind_names
 from nnvm.model import Model, load
-from nnvm.ops.shapes import bind_names
 from nnvm.variables.values import Array
 
 _MOST_INPUTS_LISTED = 12

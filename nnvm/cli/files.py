@@ -10,8 +10,8 @@ from nnvm._core.graph.values import NUMERIC_KINDS
 from nnvm.errors import ArgumentError, FormatError, InvalidValueError
 from nnvm.formats import npz
 from nnvm.formats.files import Budget, reading, replacing
+from nnvm.ir.dtypes import DType
 from nnvm.ir.naming import abbreviate
-from nnvm.ops.dtypes import DType
 from nnvm.variables.values import Array
 
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
+from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.graph import Graph
-from nnvm.ops.decomposition import Decomposer
+from nnvm.ir.operator import Replacement
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.elementwise import astype, copy
 from nnvm.ops.network.convolution import convolution, convolution_transpose
 from nnvm.ops.network.correlation import correlation
 from nnvm.ops.network.dense import dense
 from nnvm.ops.products import matmul
-from nnvm.ops.registry import Replacement
-from nnvm.ops.subgraph import Subgraph
 
 # Decomposing may list something for each position of an axis, whose size a file merely declares.
 _LONGEST_DECOMPOSED = 2**22

@@ -24,7 +24,7 @@ from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.compiled import Args, Compiled, Kwargs
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.dispatch import write_out
-from nnvm.ops.indexing import Slice
+from nnvm.ir.dynamic_attributes import Slice
 
 # These give NumPy's bits, so NumPy can do them in place, with no temporary.
 _EXACT = {

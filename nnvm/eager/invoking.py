@@ -17,7 +17,8 @@ from nnvm.eager.writing import check_target, commit, is_recorded
 from nnvm.errors import ArgumentError, DTypeError, ShapeError
 from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.trace import Trace
-from nnvm.ops.registry import Operator, get_operator
+from nnvm.ir.operator import Operator
+from nnvm.ir.registry import get_operator
 from nnvm.symbol.building import bind_values, name_arguments
 
 
@@ -93,9 +94,9 @@ def _as_operator(op: Any) -> Operator:
 
 def _bind(op: Operator, args: Sequence[Any], keywords: Kwargs) -> tuple[list[Any], Attrs]:
     """The inputs and the attributes of a call."""
-    if switch := op.get_attr("training_switch"):
+    if op.training:
         args, keywords = (), name_arguments(op, args, keywords)
-        seed_name = op.get_attr("seed_input")
+        switch, seed_name = op.training
         chosen = keywords.pop(seed_name, None)
         if keywords.setdefault(switch, is_training()) and seed_name:
             keywords[seed_name] = _SEEDS.draw() if chosen is None else chosen

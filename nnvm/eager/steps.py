@@ -15,10 +15,10 @@ from nnvm.autodiff.reverse_mode import cotangents
 from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.rule_guards import check_unchanged
 from nnvm.frontend.trace import Trace
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.derivatives import Cotangent, Cotangents
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.derivatives import Cotangent, Cotangents
+from nnvm.ir.sources import new_variable
 from nnvm.ops.elementwise import cast
-from nnvm.ops.sources import new_variable
 
 
 class Derivation:

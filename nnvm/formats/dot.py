@@ -8,7 +8,7 @@ from nnvm._core.schedule.schedule import Role
 from nnvm._support.extras import require
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
-from nnvm.ops.sources import constant, variable
+from nnvm.ir.sources import constant, variable
 from nnvm.passes.inference import entry_types
 from nnvm.passes.printing import describe_attrs
 

@@ -15,17 +15,18 @@ from nnvm._support.collection import collection_paused
 from nnvm.errors import ArgumentError, FormatError, NNVMError
 from nnvm.formats.node_attributes import read_value, spell_value
 from nnvm.ir.attribute_types import decode_attr, register_attr_type
+from nnvm.ir.environment import GRAPH_VERSION
 from nnvm.ir.graph import Graph
 from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import node_names
+from nnvm.ir.operator import Operator
 from nnvm.ir.pass_registry import register
+from nnvm.ir.registry import get_operator
+from nnvm.ir.sources import variable
 from nnvm.ir.structure_attrs import TRANSIENT_ATTRS, carried_over
+from nnvm.ir.subgraph import MAX_SUBGRAPH_NESTING, Subgraph, as_subgraph
 from nnvm.ir.variables import index_by_name, reserve_names
-from nnvm.ops.environment import GRAPH_VERSION
 from nnvm.ops.functions import Definition, FunctionLibrary
-from nnvm.ops.registry import Operator, get_operator
-from nnvm.ops.sources import variable
-from nnvm.ops.subgraph import MAX_SUBGRAPH_NESTING, Subgraph, as_subgraph
 from nnvm.passes.verification import check_node
 
 VERSION_KEY = "nnvm_format_version"

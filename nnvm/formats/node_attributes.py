@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.graph.values import Literal, numeric_dtype
-from nnvm.ops.fed_attributes import Hole
-from nnvm.ops.indexing import Slice
-from nnvm.ops.shapes import sizes
+from nnvm.ir.dynamic_attributes import Hole, Slice
+from nnvm.ir.shapes import sizes
 
 
 def spell_value(value: Any) -> str:

@@ -11,19 +11,19 @@ from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
 from nnvm.errors import ArgumentError, NNVMError
+from nnvm.ir.dims import Dim, multiply_dims
+from nnvm.ir.dtypes import DType
+from nnvm.ir.environment import GraphEnvironment, Settings
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names
+from nnvm.ir.registry import suggest
+from nnvm.ir.shapes import merge_types, partial_shape
+from nnvm.ir.sources import constant
 from nnvm.ir.variables import redeclared
-from nnvm.ops.dims import Dim, multiply_dims
-from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import copy
-from nnvm.ops.environment import GraphEnvironment, Settings
 from nnvm.ops.functions import cast_arguments, fit_arguments
 from nnvm.ops.network.convolution import convolution, convolution_transpose
 from nnvm.ops.network.dense import dense
-from nnvm.ops.registry import suggest
-from nnvm.ops.shapes import merge_types, partial_shape
-from nnvm.ops.sources import constant
 from nnvm.variables import VariableSpace
 from nnvm.variables.values import Array
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import MAX_RANK, format_shape
 from nnvm.errors import InvalidValueError, NNVMError
+from nnvm.ir.dims import Dim
+from nnvm.ir.environment import Environment
 from nnvm.ir.naming import abbreviate
-from nnvm.ops.dims import Dim
-from nnvm.ops.environment import Environment
+from nnvm.ir.shapes import Dims
 from nnvm.ops.functions import MAX_OUTPUTS
-from nnvm.ops.shapes import Dims
 
 Array = Any  # a symbol, which NumPy's functions take
 Finder = Callable[[Entry], Any]

@@ -9,8 +9,8 @@ from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.reverse_mode import is_mark
 from nnvm.errors import TraceError
 from nnvm.frontend.tracer import Tracer
-from nnvm.ops.sources import constant, new_variable, variable
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.sources import constant, new_variable, variable
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.views import as_weak
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import TraceError
 from nnvm.frontend.tracer import Tracer
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.dtypes import DType
+from nnvm.ir.operator import Replacement
 from nnvm.ops import special_errors
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import astype, convert_number
 from nnvm.ops.functions import FunctionLibrary
-from nnvm.ops.registry import Replacement
 
 if TYPE_CHECKING:
     from nnvm.frontend.trace import Trace
@@ -37,12 +37,12 @@ class TracingDecomposer(Decomposer):
     def decompose(self, node: Node) -> Any:
         if node.op is astype and node.inputs[0] in self._trace.integer_slots:
             return self._convert_integer(node.inputs[0], node.dtype)
-        if node.op.get_attr("takes_any_integer") and (fitted := self._fit_integers(node)):
+        if node.op.traits.takes_any_integer and (fitted := self._fit_integers(node)):
             return fitted
         if node.op.infer is None:
             raise node.blame(TraceError("it cannot run without a shape rule; see register_op"))
         replacement = super().decompose(node)
-        if replacement is None and node.op.get_attr("follows_settings") and self._trace.runs_here:
+        if replacement is None and node.op.traits.follows_settings and self._trace.runs_here:
             return self._follow_error_actions(node)
         return replacement
 

@@ -43,7 +43,7 @@ def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:
     """The best of a few runs. An operator with effects is not run again for this."""
     program, steps = graph.attrs["program"], graph.attrs["schedule"].steps
     computed = {node.op for node in graph.index.nodes if node.inputs}
-    if not all(op.pure or op.get_attr("may_repeat") for op in computed):
+    if not all(op.is_repeatable for op in computed):
         return [np.nan] * len(steps)
     deadline, runs = time.perf_counter() + _MEASURING_SECONDS, [program.time_tasks(arguments)]
     while len(runs) < _MOST_RUNS and time.perf_counter() < deadline:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm.ops.sources import constant
-from nnvm.ops.subgraph import subgraphs_in
+from nnvm.ir.sources import constant
+from nnvm.ir.subgraph import subgraphs_in
 
 _BYTES_OF_A_STEP = 400
 _SMALLEST_BLOCK = 4096

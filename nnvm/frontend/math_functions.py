@@ -13,8 +13,8 @@ from nnvm._support.extras import require
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.scalar import raise_if_handled
 from nnvm.frontend.traced import are_known, traced_in
+from nnvm.ir.registry import OPERATORS
 from nnvm.ops.elementwise import cast
-from nnvm.ops.registry import OPERATORS
 
 _IN_BOTH_MODULES = "sin cos tan sinh cosh tanh exp log10 sqrt isnan isinf isfinite"
 _FOR_REAL_NUMBERS = "exp2 expm1 log2 log1p cbrt fabs degrees radians copysign fmod floor ceil trunc"

@@ -10,11 +10,11 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rules import evaluate
 from nnvm.errors import NaNError
-from nnvm.ops.control import INTERPRET
-from nnvm.ops.decomposition import build_subgraph
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.sources import constant
+from nnvm.ir.subgraph import Subgraph
+from nnvm.ops.control import ControlFlow
 from nnvm.ops.elementwise import where
-from nnvm.ops.sources import constant
-from nnvm.ops.subgraph import Subgraph
 
 
 class debug_nans:
@@ -52,8 +52,8 @@ def blame_nan(outputs: Sequence[Entry], given: Mapping[Node, Any]) -> None:
     culprits.reverse()
     for node in sorted(culprits, key=lambda node: not node.inputs)[:1]:
         operands = [values[entry] for entry in node.inputs]
-        if interpret := node.op.get_attr(INTERPRET):
-            interpret(_evaluate_and_blame, *operands, **node.attrs)
+        if isinstance(node.op, ControlFlow):
+            node.op.interpret(_evaluate_and_blame, *operands, **node.attrs)
         if not node.inputs:
             raise NaNError("a NaN came in with an argument, a captured array or a constant")
         raise node.blame(NaNError(f"it made a NaN{_describe_operands(node, values)}"))
@@ -67,8 +67,8 @@ def _interpret(index: IndexedGraph, given: Mapping[Node, Any]) -> dict[Entry, An
             results = [node.attrs["value"].value]
         elif not node.inputs:
             results = [given[node]]
-        elif interpret := node.op.get_attr(INTERPRET):
-            results = interpret(_evaluate, *operands, **node.attrs)
+        elif isinstance(node.op, ControlFlow):
+            results = node.op.interpret(_evaluate, *operands, **node.attrs)
         elif node.op.reference is None:
             results = operands[:1] if node.op.lower is None else _evaluate_lowered(node, operands)
         else:

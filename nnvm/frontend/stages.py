@@ -21,7 +21,7 @@ from nnvm.frontend.footprint import Footprint
 from nnvm.frontend.nans import blame_nan, has_nan
 from nnvm.frontend.recording import Recording
 from nnvm.ir.graph import Graph
-from nnvm.ops.sources import new_variable
+from nnvm.ir.sources import new_variable
 from nnvm.passes.execution import PLANNING
 
 Outcome = Callable[[Any], Hashable]

@@ -36,9 +36,9 @@ from nnvm.frontend.stages import Outcome, Stager
 from nnvm.frontend.substitutes import Substitutes
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
-from nnvm.ops.decomposition import Decomposer
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.environment import Environment
 from nnvm.ops.elementwise import cast, where
-from nnvm.ops.environment import Environment
 from nnvm.ops.fancy_indexing import gather, split_key, update
 from nnvm.ops.functions import FunctionLibrary
 from nnvm.ops.special_errors import Actions, actions_key, actions_reader

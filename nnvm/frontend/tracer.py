@@ -30,12 +30,12 @@ from nnvm.frontend.paths import (
 from nnvm.frontend.traced import Traced, are_known
 from nnvm.ir.array_interface import checked_order
 from nnvm.ir.dispatch import build_entry, write_out
-from nnvm.ops.dtypes import DType
+from nnvm.ir.dtypes import DType
+from nnvm.ir.sources import new_variable
 from nnvm.ops.elementwise import cast
 from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window
 from nnvm.ops.registry import NUMPY_FUNCTIONS
-from nnvm.ops.sources import new_variable
 from nnvm.ops.views import broadcast_to
 
 if TYPE_CHECKING:

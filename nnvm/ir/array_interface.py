@@ -11,10 +11,10 @@ from nnvm._core.graph.node import Entry, Handle, Op, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, UnsupportedAttributeError
 from nnvm.ir.dispatch import REMEDY, NumPyDispatch
+from nnvm.ir.registry import OPERATORS
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import astype, copy
 from nnvm.ops.fancy_indexing import subscript
-from nnvm.ops.registry import OPERATORS
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 

@@ -10,10 +10,10 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import numeric_dtype
 from nnvm.errors import ArgumentError, InvalidValueError, NNVMError
+from nnvm.ir.registry import suggest
 from nnvm.ir.shape import Shape
+from nnvm.ir.shapes import partial_shape
 from nnvm.ir.symbol import Composable, Group
-from nnvm.ops.registry import suggest
-from nnvm.ops.shapes import partial_shape
 
 Converter = Callable[[Any], Any]
 

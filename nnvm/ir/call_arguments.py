@@ -11,7 +11,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Handle
 from nnvm._core.graph.values import Literal, numeric_dtype
-from nnvm.ops.fed_attributes import Hole
+from nnvm.ir.dynamic_attributes import Hole
 
 _SEQUENCES: dict[str, Any] = {"tuple": tuple, "list": list}
 

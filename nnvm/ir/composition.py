@@ -8,11 +8,11 @@ from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import ArgumentError
 from nnvm.ir.naming import scoped_name
+from nnvm.ir.registry import suggest
+from nnvm.ir.sources import variable
 from nnvm.ir.variables import index_by_name, redeclared, writers, written_entries
 from nnvm.ops.elementwise import cast
 from nnvm.ops.functions import fit_arguments
-from nnvm.ops.registry import suggest
-from nnvm.ops.sources import variable
 from nnvm.ops.views import broadcast_to
 
 

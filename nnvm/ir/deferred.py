@@ -26,12 +26,13 @@ from nnvm.errors import (
 )
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.call_arguments import freeze, thaw
+from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.dispatch import COMPOSITIONS, Composition, NumPyDispatch, Unsupported
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.fed_attributes import Hole
-from nnvm.ops.registry import Attribute, Operator, suggest
-from nnvm.ops.shapes import PartialShape, merge_shapes, relax_shapes
-from nnvm.ops.sources import constant, new_variable
+from nnvm.ir.dynamic_attributes import Hole
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.registry import suggest
+from nnvm.ir.shapes import PartialShape, merge_shapes, relax_shapes
+from nnvm.ir.sources import constant, new_variable
 from nnvm.ops.views import as_weak, strong
 
 _RESULT = "*"

@@ -22,8 +22,8 @@ from nnvm.errors import (
     ShapeError,
     TraceError,
 )
+from nnvm.ir.shapes import PartialShape
 from nnvm.ops.registry import NUMPY_FUNCTIONS, Function
-from nnvm.ops.shapes import PartialShape
 from nnvm.ops.special import operator_for_ufunc
 from nnvm.ops.views import strong
 

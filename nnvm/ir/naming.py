@@ -7,8 +7,8 @@ from nnvm._core.graph.composition import SCOPE
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm.errors import ArgumentError
+from nnvm.ir.sources import variable
 from nnvm.ir.variables import reserve_names
-from nnvm.ops.sources import variable
 
 
 def checked_name(name: Any) -> str:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nnvm._core.graph.node import Fusion
 from nnvm.errors import ArgumentError, PassError
+from nnvm.ir.registry import suggest
 from nnvm.ir.structure_attrs import BY_INPUT_ATTRS, DERIVED_ATTRS, carried_over
-from nnvm.ops.registry import suggest
 
 if TYPE_CHECKING:
     from nnvm.ir.graph import Graph

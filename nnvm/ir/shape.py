@@ -4,8 +4,8 @@ from typing import Any, NoReturn
 
 from nnvm._core.graph.values import format_shape
 from nnvm.errors import ShapeError
-from nnvm.ops.dims import Dim
-from nnvm.ops.shapes import PartialShape
+from nnvm.ir.dims import Dim
+from nnvm.ir.shapes import PartialShape
 
 
 class Shape(tuple[Dim, ...]):

@@ -9,8 +9,8 @@ from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import NNVMError
-from nnvm.ops.shapes import merge_types
-from nnvm.ops.sources import new_variable
+from nnvm.ir.shapes import merge_types
+from nnvm.ir.sources import new_variable
 
 _NUMBERED = re.compile(r"(?<=\D)(\d{1,9})(?=_)")
 

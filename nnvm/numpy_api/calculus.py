@@ -6,6 +6,7 @@ import numpy as np
 
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Fixed, Operand, composes
+from nnvm.ir.shapes import integers, normalize_axes, optional
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import (
     along,
@@ -17,7 +18,6 @@ from nnvm.numpy_api.steps import (
     pick,
     resized,
 )
-from nnvm.ops.shapes import integers, normalize_axes, optional
 
 
 @composes(np.diff)

@@ -8,10 +8,10 @@ import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.ir.shapes import integers, normalize_axes, normalize_axis
 from nnvm.numpy_api.linalg_calls import as_inexact, dtype_of
 from nnvm.numpy_api.steps import moved
 from nnvm.ops.fft import fft, lengths
-from nnvm.ops.shapes import integers, normalize_axes, normalize_axis
 from nnvm.ops.views import broadcast_to
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ArgumentError, AxisError, DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, composes
+from nnvm.ir.shapes import normalize_axes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import along, axis_of, check_rounds, first_array, on_axis, promoted
-from nnvm.ops.shapes import normalize_axes
 
 
 def _in_dtype(arrays: Any, dtype: Any, casting: Any) -> list[Any]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from nnvm.errors import DTypeError, LinAlgError, ShapeError
 from nnvm.frontend.callers import caller_handles_errors
-from nnvm.ops.registry import Operator
+from nnvm.ir.operator import Operator
+from nnvm.ops.linalg_family import LinalgOperator
 
 
 def dtype_of(x: Any) -> np.dtype[Any]:
@@ -56,5 +57,6 @@ def _fail_now(op: Operator, operands: list[Any], attrs: dict[str, Any]) -> list[
     if not results[0].size or not np.any(is_lost):
         return results
     if all(np.all(np.isfinite(x)) for x in operands):
-        raise LinAlgError(op.get_attr("failure"))
+        assert isinstance(op, LinalgOperator) and op.failure
+        raise LinAlgError(op.failure)
     return _results(op, operands, attrs)

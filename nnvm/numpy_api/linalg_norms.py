@@ -6,8 +6,8 @@ import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, composes
+from nnvm.ir.shapes import integers, normalize_axes
 from nnvm.numpy_api.linalg_calls import as_inexact
-from nnvm.ops.shapes import integers, normalize_axes
 
 Axes = tuple[int, ...]
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Fixed, composes, fixed
+from nnvm.ir.shapes import integers, normalize_axes
 from nnvm.numpy_api.steps import axis_of, first_array, moved
-from nnvm.ops.shapes import integers, normalize_axes
 
 Labels = Sequence[Hashable]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.ir.dispatch import Array, Fixed, Operand, Out, composes, fixed
+from nnvm.ir.shapes import integers, normalize_axes, optional
 from nnvm.numpy_api.shape_rules import reduced
 from nnvm.numpy_api.steps import (
     checked,
@@ -17,7 +18,6 @@ from nnvm.numpy_api.steps import (
     pick,
     zero_like,
 )
-from nnvm.ops.shapes import integers, normalize_axes, optional
 
 # Hyndman and Fan's constants for the methods that place the samples evenly.
 _PLOTTING_POSITIONS = {

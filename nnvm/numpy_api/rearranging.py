@@ -10,6 +10,7 @@ from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ShapeError
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.dispatch import Array, Fixed, composes, fixed
+from nnvm.ir.shapes import integers, sizes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import (
     along,
@@ -28,7 +29,6 @@ from nnvm.numpy_api.steps import (
 )
 from nnvm.ops.fancy_indexing import ARRAY, update
 from nnvm.ops.gather import positions_of
-from nnvm.ops.shapes import integers, sizes
 
 _LONGEST_STACKED_WINDOW = 16
 

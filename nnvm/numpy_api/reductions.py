@@ -8,6 +8,7 @@ import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Fixed, Operand, Out, composes
+from nnvm.ir.shapes import integers, lenient_axes, normalize_axes, optional
 from nnvm.numpy_api.shape_rules import along_axis, reduced
 from nnvm.numpy_api.steps import (
     axis_or_flat,
@@ -18,7 +19,6 @@ from nnvm.numpy_api.steps import (
     on_axis,
     resized,
 )
-from nnvm.ops.shapes import integers, lenient_axes, normalize_axes, optional
 
 PLAIN_REDUCTIONS: dict[Any, Any] = {
     np.add: np.sum,

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, Unsupported, composes, fixed
+from nnvm.ir.shapes import integers
 from nnvm.numpy_api.steps import (
     along,
     as_indices,
@@ -19,7 +20,6 @@ from nnvm.numpy_api.steps import (
     on_axis,
     promoted,
 )
-from nnvm.ops.shapes import integers
 
 _MOST_CHOICES_FUSED = 8
 

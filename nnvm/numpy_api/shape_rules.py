@@ -6,10 +6,10 @@ import numpy as np
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.values import TensorType
+from nnvm.ir.dims import multiply_dims
 from nnvm.ir.dispatch import ShapeRule
-from nnvm.ops.dims import multiply_dims
+from nnvm.ir.shapes import PartialShape, broadcast_shapes, integers, optional
 from nnvm.ops.reductions import reduced_shape
-from nnvm.ops.shapes import PartialShape, broadcast_shapes, integers, optional
 
 
 def _shape_of(value: Any) -> PartialShape:

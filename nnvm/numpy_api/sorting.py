@@ -7,11 +7,11 @@ import numpy as np
 
 from nnvm.errors import ArgumentError, ShapeError
 from nnvm.ir.dispatch import Array, Arrays, Fixed, composes
+from nnvm.ir.operator import Operator
+from nnvm.ir.shapes import integers
 from nnvm.numpy_api.shape_rules import along_axis, broadcast_of, unchanged
 from nnvm.numpy_api.steps import as_indices, axis_of, axis_or_flat, checked, moved
 from nnvm.ops import ranking, sequences
-from nnvm.ops.registry import Operator
-from nnvm.ops.shapes import integers
 
 
 def _along(operator: Operator, a: Any, axis: int, **attrs: Any) -> Any:

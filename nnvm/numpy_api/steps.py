@@ -13,9 +13,9 @@ from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import as_entry
 from nnvm.errors import DTypeError, InvalidValueError
 from nnvm.ir.dispatch import NumPyDispatch, build_entry
+from nnvm.ir.shapes import normalize_axis
 from nnvm.ops import checks, gather
 from nnvm.ops.pieces import assemble
-from nnvm.ops.shapes import normalize_axis
 from nnvm.ops.views import broadcast_to
 
 _MOST_RUNS, _MOST_BLOCKS = 8, 128

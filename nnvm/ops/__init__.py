@@ -4,15 +4,17 @@ The layers of `network` join it with `nnvm.symbol`, or when one is asked for by 
 """
 
 from nnvm._core.graph.values import TensorType
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.registry import OPERATORS, get_operator
 from nnvm.ops import (  # noqa: F401
     assembly,
     banded,
     checks,
     clipping,
+    control,
     dropout,
     elementwise,
     fancy_indexing,
-    fed_attributes,
     fft,
     functions,
     indexing,
@@ -26,12 +28,10 @@ from nnvm.ops import (  # noqa: F401
     sequences,
     signals,
     sizes,
-    sources,
     sparse,
     special,
     ufuncs,
     views,
 )
-from nnvm.ops.registry import OPERATORS, Attribute, Operator, get_operator
 
 __all__ = ["OPERATORS", "Attribute", "Operator", "TensorType", "get_operator"]

@@ -6,24 +6,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.graph.windows import identity_window
 from nnvm.errors import ShapeError
-from nnvm.ops.dims import add_dims, multiply_dims
-from nnvm.ops.dtypes import DType, result_dtype
+from nnvm.ir.dims import add_dims, multiply_dims
+from nnvm.ir.dtypes import DType, result_dtype
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.shapes import PartialShape, broadcast_shapes, merge_shapes, normalize_axis, optional
+from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast
 from nnvm.ops.pieces import assemble
-from nnvm.ops.registry import Attribute, Operator, implements
-from nnvm.ops.shapes import (
-    PartialShape,
-    broadcast_shapes,
-    merge_shapes,
-    normalize_axis,
-    optional,
-)
-from nnvm.ops.sources import scalar_value
+from nnvm.ops.registry import implements
 from nnvm.ops.views import (
     Window,
     at_least,
@@ -82,12 +79,17 @@ def _decompose_concatenate(node: Node) -> Entry:
     return assemble(np.zeros((), node.dtype), *pieces, shape=node.shape, windows=windows)
 
 
+def _concatenate_arrays(*arrays: ArrayLike, axis: int | None) -> NDArray[np.generic]:
+    return np.concatenate(arrays, axis)
+
+
 concatenate = Operator(
     "concatenate",
     inputs=("*arrays",),
     attrs={"axis": Attribute(optional(operator.index), 0)},
     infer=_infer_concatenate,
-    reference=lambda *arrays, axis: np.concatenate(arrays, axis),
+    reference=_concatenate_arrays,
+    on_sizes=SizeRule(moves=_concatenate_arrays),
     decompose=_decompose_concatenate,
     doc="Joins arrays along an axis that they have, or flattened if `axis` is None.",
 )
@@ -107,12 +109,17 @@ def _decompose_stack(node: Node) -> Entry:
     return concatenate(*[expand_dims(x, axis=axis) for x in node.inputs], axis=axis)
 
 
+def _stack_arrays(*arrays: ArrayLike, axis: int) -> NDArray[np.generic]:
+    return np.stack(arrays, axis)
+
+
 stack = Operator(
     "stack",
     inputs=("*arrays",),
     attrs={"axis": Attribute(operator.index, 0)},
     infer=_infer_stack,
-    reference=lambda *arrays, axis: np.stack(arrays, axis),
+    reference=_stack_arrays,
+    on_sizes=SizeRule(moves=_stack_arrays),
     decompose=_decompose_stack,
     doc="Joins arrays of one shape along a new axis.",
 )

@@ -12,18 +12,19 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.callback import PythonCall
 from nnvm._support.extras import require
 from nnvm.errors import InvalidValueError, LinAlgError
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops import interruptible
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
-from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import where
 from nnvm.ops.fancy_indexing import subscript
 from nnvm.ops.gather import flat, iota, take
 from nnvm.ops.linalg import SINGULAR, share_factorisation
 from nnvm.ops.linalg_family import used_in_stack
 from nnvm.ops.reductions import sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS, Attribute, Operator
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.sequences import from_the_end
-from nnvm.ops.shapes import merge_shapes
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import broadcast_to
 

@@ -9,10 +9,10 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.indexed import index_checker
 from nnvm._core.kernels.kernel import Kernel
 from nnvm.errors import DivisionError, DTypeError, InvalidValueError, NNVMError
+from nnvm.ir.operator import Attribute
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.elementwise import elementwise
 from nnvm.ops.gather import INDEX
-from nnvm.ops.registry import Attribute
-from nnvm.ops.shapes import merge_shapes
 
 
 def failure(message: str, is_division: bool) -> NNVMError:

@@ -7,11 +7,12 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import InvalidValueError
-from nnvm.ops.dtypes import DType, result_dtype
+from nnvm.ir.dtypes import DType, result_dtype
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.shapes import broadcast_shapes
+from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, copy
-from nnvm.ops.registry import Attribute, Operator, implements
-from nnvm.ops.shapes import broadcast_shapes
-from nnvm.ops.sources import scalar_value
+from nnvm.ops.registry import implements
 from nnvm.ops.ufuncs import maximum, minimum, positive
 
 _LIMITERS = {"min": maximum, "max": minimum}
@@ -56,8 +57,8 @@ clip = Operator(
     infer=_infer_clip,
     reference=_clip_array,
     decompose=_decompose_clip,
+    traits=Traits(takes_any_integer=True),
 )
-clip.set_attr("takes_any_integer", True)
 
 
 @implements(np.clip)

@@ -7,9 +7,10 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import DTypeError
+from nnvm.ir.operator import Attribute, Operator, TrainingMode
+from nnvm.ir.registry import OPERATORS
 from nnvm.ops.elementwise import astype, full_like, where
 from nnvm.ops.network.settings import flag
-from nnvm.ops.registry import OPERATORS, Attribute, Operator
 from nnvm.ops.sequences import FirstBlock, uniform
 from nnvm.ops.views import reshape, strong
 
@@ -53,7 +54,11 @@ def _decompose(node: Node) -> list[Entry]:
     return [where(mask, data * _scale(rate), 0), mask]
 
 
-dropout = Operator(
+class _Dropout(Operator):
+    training = TrainingMode(switch="train", seed="seed")
+
+
+dropout = _Dropout(
     "dropout",
     inputs=("data", "seed"),
     attrs={"rate": Attribute(_rate, 0.5), "train": Attribute(flag, False)},
@@ -66,6 +71,3 @@ dropout = Operator(
     decompose=_decompose,
     doc="With `train`, zeroes a share `rate` of the elements and scales up the rest. Else a copy.",
 )
-# Eager calls fill these in from the thread's mode and from their own source of seeds.
-dropout.set_attr("training_switch", "train")
-dropout.set_attr("seed_input", "seed")

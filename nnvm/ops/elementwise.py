@@ -11,11 +11,15 @@ from nnvm._core.graph.values import TensorType, numeric_dtype
 from nnvm._core.kernels.kernel import Kernel, tuned_kernel
 from nnvm._core.kernels.selection import part_kernel
 from nnvm.errors import RangeError
-from nnvm.ops.derivatives import Cotangent, Partials
-from nnvm.ops.dtypes import DType, result_dtype, signature
-from nnvm.ops.registry import OPERATORS, Attribute, NodeRule, Operator, Replacement, implements
-from nnvm.ops.shapes import broadcast_shapes, check_broadcast, optional
-from nnvm.ops.sources import constant
+from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
+from nnvm.ir.derivatives import Cotangent, Partials
+from nnvm.ir.dtypes import DType, result_dtype, signature
+from nnvm.ir.operator import Access, Attribute, NodeRule, Operator, Replacement
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import broadcast_shapes, check_broadcast, optional
+from nnvm.ir.sources import constant
+from nnvm.ops.registry import implements
 from nnvm.ops.views import broadcast_axes, broadcast_to, strided, view
 
 
@@ -98,6 +102,7 @@ astype: Operator = elementwise(
     attrs={"dtype": Attribute(numeric_dtype)},
     infer=lambda x, dtype: TensorType(x.shape, dtype),
     reference=lambda x, dtype: np.asarray(x).astype(dtype),
+    on_sizes=SizeRule(moves=lambda x, dtype: x),
     decompose=lambda node: _convert_number(node.inputs[0], node.dtype),
     simplify=_simplify_astype,
     derivative=Partials(lambda g, x, y: g),  # the sweeps convert it
@@ -114,6 +119,7 @@ copy = elementwise(
     "copy",
     infer=_infer_copy,
     reference=np.copy,
+    on_sizes=SizeRule(moves=np.copy),
     decompose=lambda node: cast_operands(node, [node.dtype]),
     simplify=lambda node: node.inputs[0],
     derivative=Partials(lambda g, x, y: g),
@@ -163,6 +169,12 @@ def _infer_where(condition: TensorType, x: TensorType, y: TensorType) -> TensorT
     return TensorType(broadcast_shapes(condition.shape, x.shape, y.shape), result_dtype(x, y))
 
 
+def _links_of_choice(node: Node, position: int, value_of: ValueOf) -> Links:
+    condition = value_of(node.inputs[0], False)
+    is_taken = True if condition is None else np.asarray(condition) == (position == 1)
+    return links_where(is_taken, numbered(node), numbered(node.inputs[position]))
+
+
 where = elementwise(
     "where",
     inputs=("condition", "x", "y"),
@@ -175,6 +187,7 @@ where = elementwise(
         lambda g, condition, x, y, z: Cotangent(g, OPERATORS["logical_not"](condition)),
     ),
     kernel=lambda node: tuned_kernel("where", signature(np.dtype(bool), *[node.dtype] * 3)),
+    access=Access(dependence=_links_of_choice),
     cost=2,
     doc="Takes x where the condition holds and y elsewhere. The other adds nothing to a gradient.",
 )

@@ -15,13 +15,14 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Handle, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import DTypeError, IndexingError, ShapeError
-from nnvm.ops.dims import Dim
-from nnvm.ops.dtypes import result_dtype
+from nnvm.ir.dims import Dim
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.dynamic_attributes import Slice
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import Dims, broadcast_shapes, check_broadcast, conflicts
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.gather import INDEX, flat, iota, positions_of, scatter, take
-from nnvm.ops.indexing import Slice, as_item, compress, getitem, sliced_size
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import Dims, broadcast_shapes, check_broadcast, conflicts
+from nnvm.ops.indexing import as_item, compress, getitem, sliced_size
 from nnvm.ops.views import broadcast_to, reshape, strong
 
 ARRAY = "array"

@@ -10,12 +10,12 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm.errors import DTypeError, ShapeError
-from nnvm.ops.derivatives import Cotangent, Pullback
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.elementwise import where
 from nnvm.ops.gather import iota
 from nnvm.ops.linalg_family import as_column, used_in_stack
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_shapes
 from nnvm.ops.ufuncs import conjugate, equal, logical_or
 
 
@@ -84,7 +84,7 @@ fft: Operator = Operator(
     attrs={"kind": Attribute(_kind), "n": Attribute(operator.index)},
     infer=_infer_fft,
     fusion=Fusion.OPAQUE,
-    core_ranks=(1, 0),
+    access=Access(core_ranks=(1, 0)),
     reference=_transform_array,
     derivative=Pullback(_pull_fft),
     kernel=_fft_kernel,

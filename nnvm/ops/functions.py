@@ -11,14 +11,15 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.dims import substitute
-from nnvm.ops.dtypes import result_dtype
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.dims import substitute
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.environment import UNKNOWN, GraphEnvironment, RuleContext
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.registry import suggest
+from nnvm.ir.shapes import bind_names, merge_shapes
+from nnvm.ir.subgraph import Subgraph, subgraphs_in
 from nnvm.ops.elementwise import cast
-from nnvm.ops.environment import UNKNOWN, GraphEnvironment, RuleContext
-from nnvm.ops.registry import Attribute, Operator, suggest
-from nnvm.ops.shapes import bind_names, merge_shapes
-from nnvm.ops.subgraph import Subgraph, subgraphs_in
 
 MAX_CALL_DEPTH = 64
 MAX_INLINED_NODES = 2_000_000
@@ -192,9 +193,9 @@ call: Operator = Operator(
     inputs=("*arguments",),
     attrs={"function": Attribute(_function_name), "num_outputs": Attribute(_output_count, 1)},
     num_outputs=lambda function, num_outputs: num_outputs,
-    reads_context=True,
     infer=_infer_call,
     expand=_expand_call,
-    pure=False,  # the function is not known here, and may draw or print
+    # The function is not known here, and may draw or print.
+    traits=Traits(pure=False, reads_context=True),
     doc="Calls a function of the graph's library.",
 )

@@ -11,14 +11,16 @@ from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.kernels.indexed import index_checker, scatter_kernel, search_kernel, take_kernel
 from nnvm._core.kernels.kernel import Kernel
-from nnvm.autodiff.batching import align, spread
 from nnvm.errors import DTypeError, GradientError, IndexingError, NNVMError, ShapeError
-from nnvm.ops.axes import AXES, Axes
-from nnvm.ops.derivatives import Cotangent, Linear, Partials, Pullback
-from nnvm.ops.dtypes import result_dtype
+from nnvm.ir.axes import Axes
+from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
+from nnvm.ir.derivatives import Cotangent, Linear, Partials, Pullback
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.operator import Access, Attribute, Operator, Traits
+from nnvm.ir.shapes import merge_shapes
+from nnvm.ops.batch_axis import align, spread
 from nnvm.ops.elementwise import cast, cast_operands, elementwise
-from nnvm.ops.registry import NUMPY_FUNCTIONS, Attribute, Operator, implements
-from nnvm.ops.shapes import merge_shapes
+from nnvm.ops.registry import NUMPY_FUNCTIONS, implements
 from nnvm.ops.ufunc_family import find_kernel
 from nnvm.ops.ufuncs import add, equal
 from nnvm.ops.views import broadcast_to, reshape, strided
@@ -124,15 +126,21 @@ def _batch_take(node: Node, inputs: Sequence[Entry], batched: Sequence[bool], si
     return take(flat(table), positions)
 
 
+def _links_of_take(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    positions = value_of(node.inputs[1], True)
+    return None if positions is None else (numbered(node), np.asarray(positions))
+
+
 take: Operator = Operator(
     "_take",
     inputs=("table", "positions"),
     infer=_infer_take,
     fusion=Fusion.ELEMENTWISE,
-    reads_table=True,
+    traits=Traits(reads_table=True),
     reference=np.take,
     derivative=Linear(_transpose_take),
     batch=_batch_take,
+    access=Access(dependence=_links_of_take),
     kernel=lambda node: take_kernel(node.type.itemsize, node.inputs[0].type.size),
     cost=6,
     doc="The items of a vector at positions that are known to be in range.",
@@ -168,7 +176,7 @@ searchsorted = Operator(
     attrs={"side": Attribute(_search_side, "left")},
     infer=_infer_search,
     fusion=Fusion.ELEMENTWISE,
-    reads_table=True,
+    traits=Traits(reads_table=True),
     reference=np.searchsorted,
     decompose=_decompose_search,
     derivative=Partials(None, None),
@@ -251,27 +259,37 @@ def _scatter_kernel(node: Node) -> Kernel:
     return scatter_kernel(combine, dtype, node.type.size, node.inputs[1].type.size)
 
 
-scatter: Operator = Operator(
-    "_scatter",
-    inputs=("base", "positions", "values"),
-    attrs={"mode": Attribute(_scatter_mode, "set")},
-    infer=_infer_scatter,
-    fusion=Fusion.OPAQUE,
-    overwrites=True,
-    reference=_scatter_arrays,
-    decompose=lambda node: node.inputs[0] if node.inputs[1].type.size == 0 else None,
-    derivative=Pullback(_pull_scatter),
-    batch=_batch_scatter,
-    kernel=_scatter_kernel,
-    cost=8,
-    doc="A vector with values applied in turn at positions that are known to be in range.",
-)
-
-
 def _scatter_axes(node: Node) -> Axes | None:
     if node.attrs["mode"] != "add" or node.dtype == np.float16:
         return None
     return Axes(node.inputs[1].shape, [(None,), (0,), (0,)], [(None,)], add, counted_once=0)
 
 
-scatter.set_attr(AXES, _scatter_axes)
+def _links_of_scatter(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    positions, every = value_of(node.inputs[1], True), numbered(node)
+    if positions is None:
+        return None if position else (every, every)
+    order = numbered(node.inputs[2])
+    if node.attrs["mode"] != "set":
+        return (positions, order) if position else (every, every)
+    last = np.full(node.shape, -1)
+    last[positions] = order
+    return links_where(last >= 0, every, last) if position else links_where(last < 0, every, every)
+
+
+scatter: Operator = Operator(
+    "_scatter",
+    inputs=("base", "positions", "values"),
+    attrs={"mode": Attribute(_scatter_mode, "set")},
+    infer=_infer_scatter,
+    fusion=Fusion.OPAQUE,
+    traits=Traits(overwrites=True),
+    reference=_scatter_arrays,
+    decompose=lambda node: node.inputs[0] if node.inputs[1].type.size == 0 else None,
+    derivative=Pullback(_pull_scatter),
+    batch=_batch_scatter,
+    access=Access(axes=_scatter_axes, dependence=_links_of_scatter),
+    kernel=_scatter_kernel,
+    cost=8,
+    doc="A vector with values applied in turn at positions that are known to be in range.",
+)

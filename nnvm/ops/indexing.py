@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,23 +14,20 @@ from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.kernels.kernel import Kernel
 from nnvm._core.kernels.selection import COMPRESS, EXPAND
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.derivatives import Cotangent, Linear, Pullback
-from nnvm.ops.dims import Dim, add_dims, floor_divide_dims, larger_dim, subtract_dims
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.dependence import Links, ValueOf, numbered
+from nnvm.ir.derivatives import Cotangent, Linear, Pullback
+from nnvm.ir.dims import Dim, add_dims, floor_divide_dims, larger_dim, subtract_dims
+from nnvm.ir.dynamic_attributes import DynamicOperator, Slice
+from nnvm.ir.operator import Access, Attribute, Dynamic, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import conflicts, integers, merge_shapes, normalize_axes, optional
 from nnvm.ops.gather import flat, iota, take
-from nnvm.ops.registry import OPERATORS, Attribute, Fed, Operator, implements
-from nnvm.ops.shapes import conflicts, integers, merge_shapes, normalize_axes, optional
+from nnvm.ops.registry import implements
 from nnvm.ops.views import Window, broadcast_to, rank_of, reshape, strided, strong
 
 _FEWEST_GATHERED_ROWS = 3
-
-
-class Slice(NamedTuple):
-    """A slice that can be hashed."""
-
-    start: int | None = None
-    stop: int | None = None
-    step: int | None = None
 
 
 Item = int | Slice | EllipsisType | None
@@ -133,11 +130,12 @@ def _index_array(x: Any, index: Index) -> Any:
     return np.asarray(x)[tuple(slice(*item) if isinstance(item, Slice) else item for item in index)]
 
 
-getitem = Operator(
+getitem = DynamicOperator(
     "getitem",
-    attrs={"index": Attribute(as_index, fed=Fed.SIZES)},
+    attrs={"index": Attribute(as_index, dynamic=Dynamic.INDEX)},
     infer=_infer_getitem,
     reference=_index_array,
+    on_sizes=SizeRule(moves=_index_array),
     decompose=_decompose_getitem,
     doc="Indexes with integers, slices, None and an ellipsis.",
 )
@@ -215,6 +213,14 @@ def _selection_kernel(kernel: Kernel, whole: Entry, packed: Entry) -> Kernel:
     )
 
 
+def _links_of_selection(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    mask = value_of(node.inputs[1], True)
+    if mask is None:
+        return None
+    rows, columns = numbered(node), numbered(node.inputs[0])
+    return (rows, columns[:, mask]) if node.op is compress else (rows[:, mask], columns)
+
+
 compress: Operator = Operator(
     "compress",
     inputs=("x", "mask"),
@@ -227,6 +233,7 @@ compress: Operator = Operator(
     lower=_lower_compress,
     derivative=Pullback(_pull_compress),
     batch=_batch_selection,
+    access=Access(dependence=_links_of_selection),
     kernel=lambda node: _selection_kernel(COMPRESS, node.inputs[0], node),
     doc="Selects by a boolean mask that covers the axes from `axis` on.",
 )
@@ -262,6 +269,7 @@ expand = Operator(
         lambda g, node, _: compress(g, node.inputs[1], axis=1, size=node.inputs[0].shape[1])
     ),
     batch=_batch_selection,
+    access=Access(dependence=_links_of_selection),
     kernel=lambda node: _selection_kernel(EXPAND, node, node.inputs[0]),
     doc="The reverse of a primitive `compress`: puts rows back among zeros.",
 )

@@ -10,8 +10,9 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm._core.kernels.linalg import requirement_kernel, substitution_kernel
 from nnvm.errors import DTypeError, InvalidValueError
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.operator import Attribute, Operator, Traits
 from nnvm.ops.control import cond
-from nnvm.ops.decomposition import build_subgraph
 from nnvm.ops.elementwise import elementwise, imag, where
 from nnvm.ops.gather import at_line_of
 from nnvm.ops.linalg_family import (
@@ -26,7 +27,7 @@ from nnvm.ops.linalg_family import (
 from nnvm.ops.linalg_spectral import svd
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import all_, prod, sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS, Attribute, Operator
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.ufuncs import conjugated, logical_and, not_equal
 from nnvm.ops.views import expand_dims, reshape
 
@@ -102,7 +103,7 @@ solve_triangular: Operator = matrix_operator(
     loop=_substitution,
     reference=_solve_triangles,
     batch=share_factorisation,
-    dense_inputs=True,
+    traits=Traits(dense_inputs=True),
 )
 
 inv = matrix_operator(

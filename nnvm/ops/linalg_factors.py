@@ -8,6 +8,7 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import GradientError
+from nnvm.ir.operator import Attribute
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import full_like, where
 from nnvm.ops.gather import iota
@@ -16,7 +17,6 @@ from nnvm.ops.interruptible import by_pieces
 from nnvm.ops.linalg import solve_triangular
 from nnvm.ops.linalg_family import adjoint, matrix_operator, onto_triangle, triangle
 from nnvm.ops.products import matmul
-from nnvm.ops.registry import Attribute
 from nnvm.ops.ufuncs import greater
 
 

@@ -14,12 +14,12 @@ from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm._core.kernels.sequences import reporting_invalid
 from nnvm.errors import DTypeError, LinAlgError
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.shapes import broadcast_shapes, conflicts
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.gather import at_line_of, iota
 from nnvm.ops.reductions import any_
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import broadcast_shapes, conflicts
 from nnvm.ops.ufuncs import conjugated, equal, greater, logical_or
 from nnvm.ops.views import broadcast_to, expand_dims, reshape, transpose
 
@@ -28,6 +28,14 @@ _MARKED_DTYPES = {"!": REAL, "*": COMPLEX}
 
 # `(node, *gradients of the outputs)` to a gradient for each input. None stands for zeros.
 MatrixRule = Callable[..., Entry | Sequence[Entry]]
+
+
+class LinalgOperator(Operator):
+    """`failure` is the message of the LinAlgError that it can raise."""
+
+    def __init__(self, name: str, failure: str | None, **definition: Any) -> None:
+        super().__init__(name, **definition)
+        self.failure = failure
 
 
 @contextlib.contextmanager
@@ -96,20 +104,19 @@ def matrix_operator(
         definition["kernel"] = kernel
     if gufunc:
         definition["reference"] = reference
-    operator = Operator(
+    return LinalgOperator(
         f"_linalg_{name}",
+        failure,
         inputs=("a", "b")[: len(inputs)],
         attrs=attrs,
         num_outputs=len(outputs),
         infer=infer,
         fusion=Fusion.OPAQUE,
-        core_ranks=(2,) * len(inputs),
+        access=Access(core_ranks=(2,) * len(inputs)),
         derivative=Joint(functools.partial(_pull, rule)),
         cost=4,
         **definition,
     )
-    operator.set_attr("failure", failure)
-    return operator
 
 
 def _core_sizes(types: Sequence[TensorType], inputs: Sequence[str]) -> dict[str, Any]:

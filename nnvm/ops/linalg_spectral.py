@@ -13,6 +13,8 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm._core.kernels.sequences import reporting_invalid
 from nnvm.errors import GradientError, LinAlgError
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.registry import OPERATORS
 from nnvm.ops.elementwise import cast, full_like, imag, real, where
 from nnvm.ops.gather import at_line_of, iota
 from nnvm.ops.indexing import getitem
@@ -28,7 +30,6 @@ from nnvm.ops.linalg_family import (
 )
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import any_, max_, sum_
-from nnvm.ops.registry import OPERATORS, Attribute, Operator
 from nnvm.ops.ufuncs import absolute, conjugated, equal, greater, less_equal, logical_and
 
 _NO_CONVERGENCE = "the decomposition did not converge; look for a NaN or an infinity in the matrix"
@@ -297,7 +298,7 @@ _lapack_lstsq = Operator(
     infer=_infer_lapack_lstsq,
     fusion=Fusion.OPAQUE,
     reference=_lapack_lstsq_arrays,
-    core_ranks=(2, 2, 0),
+    access=Access(core_ranks=(2, 2, 0)),
     kernel=_lapack_lstsq_kernel,
     cost=4,
 )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nnvm._core.graph.values import TensorType
+from nnvm.ir.operator import Operator, Traits
 from nnvm.ops.elementwise import full_like
-from nnvm.ops.registry import Operator
 
 
 def _hint_variable(variable: TensorType, value: TensorType) -> list[TensorType]:
@@ -20,6 +20,6 @@ assign = Operator(
     hint_inputs=_hint_variable,
     reference=np.full_like,
     decompose=lambda node: full_like(*node.inputs),
-    pure=False,
+    traits=Traits(pure=False),
     doc="Writes to a variable, and gives its new value. What is composed later reads that value.",
 )

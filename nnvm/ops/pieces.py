@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite
 from nnvm.errors import DTypeError, ShapeError
+from nnvm.ir import work
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.shapes import merge_shapes, sizes
 from nnvm.ops import boxes
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_shapes, sizes
 from nnvm.ops.views import (
     Window,
     as_window,
@@ -149,14 +148,6 @@ assemble: Operator = Operator(
 )
 
 
-def _write_pieces(site: CallSite) -> list[Task]:
-    (background, *pieces), (result,) = site.inputs, site.outputs
-    tasks = site.copy(background, result)
-    for piece, window in zip(pieces, site.node.attrs["windows"], strict=True):
-        tasks += site.copy(piece, result.through(window, piece.layout.shape))
-    return tasks
-
-
 overwrite = Operator(
     "_overwrite",
     inputs=("background", "*pieces"),
@@ -164,7 +155,7 @@ overwrite = Operator(
     infer=_infer,
     fusion=Fusion.OPAQUE,
     reference=_reference,
-    kernel=lambda node: _write_pieces,
-    overwrites=True,
+    kernel=lambda node: work.WritePieces(node.attrs["windows"]),
+    traits=Traits(overwrites=True),
     doc="As `_assemble`, in the memory of the background if nothing else needs it.",
 )

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry, Fusion, Node
+from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.schedule.borrowed_products import plan_borrowed_matmul
-from nnvm._core.schedule.products import plan_matmul
 from nnvm.errors import ShapeError, TraceError
-from nnvm.ops.axes import AXES, Axes, broadcast_labels
-from nnvm.ops.derivatives import Cotangent, Pullback
-from nnvm.ops.dtypes import result_dtype
+from nnvm.ir import work
+from nnvm.ir.axes import Axes, broadcast_labels
+from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.operator import Access, Operator, Traits
+from nnvm.ir.shapes import broadcast_shapes, conflicts
 from nnvm.ops.elementwise import cast, copy, where
-from nnvm.ops.finishing import add_finished_form, finishing_kernel
+from nnvm.ops.epilogues import Product, epilogue_of
 from nnvm.ops.reductions import any_, sum_
-from nnvm.ops.registry import Operator, implements
-from nnvm.ops.shapes import broadcast_shapes, conflicts
+from nnvm.ops.registry import implements
 from nnvm.ops.ufuncs import add, conjugate, multiply
 from nnvm.ops.views import (
     broadcast_to,
@@ -136,25 +137,10 @@ def has_own_kernel(node: Node) -> bool:
     return math.prod(a.shape[-2:]) * b.shape[-1] < _BLAS_FROM_PRODUCTS or is_constant(b)
 
 
-def _matmul_kernel(node: Node) -> Any:
-    return finishing_kernel(plan_matmul) if has_own_kernel(node) else plan_borrowed_matmul
-
-
-matmul = Operator(
-    "matmul",
-    inputs=("a", "b"),
-    infer=_infer_matmul,
-    fusion=Fusion.OPAQUE,
-    reference=np.matmul,
-    decompose=_decompose_matmul,
-    lower=_lower_matmul,
-    derivative=Pullback(_pull_matmul),
-    kernel=_matmul_kernel,
-    dense_inputs=True,
-    core_ranks=(2, 2),
-    doc="The matrix product, broadcast over leading axes.",
-)
-add_finished_form(matmul, plan_matmul, has_own_kernel)
+def _matmul_kernel(node: Node) -> work.Work:
+    if node.op is matmul and not has_own_kernel(node):
+        return work.BorrowedMatrixProduct()
+    return work.MatrixProduct(epilogue_of(node))
 
 
 def _matmul_axes(node: Node) -> Axes:
@@ -169,7 +155,29 @@ def _matmul_axes(node: Node) -> Axes:
     return Axes(grid, [left, right], [tuple(range(inner))], add)
 
 
-matmul.set_attr(AXES, _matmul_axes)
+def _links_of_matmul(node: Node, position: int, value_of: ValueOf) -> Links:
+    # Over the axes (row, inner, column).
+    rows, x = numbered(node)[..., :, None, :], numbered(node.inputs[position])
+    factor = is_nonzero(node.inputs[1 - position], value_of)
+    if position:
+        return links_where(factor[..., None], rows, x[..., None, :, :])
+    return links_where(factor[..., None, :, :], rows, x[..., None])
+
+
+matmul = Product(
+    "matmul",
+    inputs=("a", "b"),
+    infer=_infer_matmul,
+    reference=np.matmul,
+    decompose=_decompose_matmul,
+    lower=_lower_matmul,
+    derivative=Pullback(_pull_matmul),
+    kernel=_matmul_kernel,
+    traits=Traits(dense_inputs=True),
+    access=Access(core_ranks=(2, 2), axes=_matmul_axes, dependence=_links_of_matmul),
+    takes_epilogue=has_own_kernel,
+    doc="The matrix product, broadcast over leading axes.",
+)
 
 
 # The ufunc would turn booleans into integers, and a symbol's dtype may not be known yet.

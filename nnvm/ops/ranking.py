@@ -10,13 +10,13 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import ShapeError
-from nnvm.ops.derivatives import Cotangent, Pullback
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.shapes import PartialShape, sizes
 from nnvm.ops.elementwise import full_like
 from nnvm.ops.gather import INDEX, flat, iota, scatter, take
 from nnvm.ops.interruptible import SORTING_WORK, by_pieces
-from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.sequences import argsort
-from nnvm.ops.shapes import PartialShape, sizes
 from nnvm.ops.views import broadcast_to, reshape
 
 
@@ -36,7 +36,7 @@ def _ranking(name: str, function: Callable[..., Any], **definition: Any) -> Oper
     return Operator(
         name,
         fusion=Fusion.OPAQUE,
-        core_ranks=(1,),
+        access=Access(core_ranks=(1,)),
         reference=function,
         kernel=kernel,
         **definition,

@@ -6,22 +6,28 @@ operand. Every other form decomposes into one.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
 from nnvm._core.kernels.kernel import Kernel, tuned_kernel
 from nnvm.errors import ShapeError
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.dims import Dim, add_dims, multiply_dims
+from nnvm.ir.dtypes import DType, signature
+from nnvm.ir.dynamic_attributes import DynamicOperator
+from nnvm.ir.operator import Access, Attribute, Dynamic, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import PartialShape, integers, lenient_axes, normalize_axes, optional
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.derivatives import Cotangent, Pullback
-from nnvm.ops.dtypes import DType, signature
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.indexing import getitem
-from nnvm.ops.registry import NUMPY_FUNCTIONS, Attribute, Fed, Operator, implements
-from nnvm.ops.shapes import PartialShape, integers, lenient_axes, normalize_axes, optional
+from nnvm.ops.registry import implements
 from nnvm.ops.ufunc_family import find_kernel
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
@@ -29,7 +35,7 @@ from nnvm.ops.views import broadcast_to, reshape, transpose
 Axes = tuple[int, ...]
 
 _ATTRS = {
-    "axis": Attribute(optional(integers), None, Fed.AXIS),
+    "axis": Attribute(optional(integers), None, Dynamic.AXIS),
     "dtype": Attribute(optional(numeric_dtype), None),
     "keepdims": Attribute(bool, False),
 }
@@ -87,6 +93,7 @@ def _reduction(
     name: str,
     ufunc: np.ufunc,
     partial: Callable[[Entry, Node], Cotangent] | None = None,
+    on_sizes: SizeRule | None = None,
 ) -> Operator:
     """`partial(g, node)` is the operand's cotangent, given the result's repeated over it."""
 
@@ -119,7 +126,7 @@ def _reduction(
         g = broadcast_to(cotangent.value, shape=node.inputs[0].shape)
         return partial(g, node).within(cotangent.mask)
 
-    operator = Operator(
+    operator: Operator = DynamicOperator(
         name,
         attrs=_ATTRS,
         infer=infer,
@@ -128,10 +135,11 @@ def _reduction(
         decompose=decompose,
         derivative=Pullback(pull) if partial else None,
         kernel=lambda node: _reducer(ufunc, node.dtype.char),
+        on_sizes=on_sizes,
+        access=Access(combine=OPERATORS[ufunc.__name__]),
         cost=2,
         doc=f"Reduces with `{ufunc.__name__}` over the given axes, or over all.",
     )
-    operator.set_attr("combines_with", NUMPY_FUNCTIONS[ufunc])
     return operator
 
 
@@ -163,8 +171,19 @@ def _products_of_others(x: Entry) -> Entry:
     return concatenate(rest * back, rest * front)
 
 
-sum_ = _reduction("sum", np.add, lambda g, node: Cotangent(g))
-prod = _reduction("prod", np.multiply, _times_other_factors)
+def _reduce_sizes(combine: Callable[[Iterable[Dim]], Dim]) -> SizeRule:
+    def reduce(
+        x: NDArray[np.object_], axis: Axes | None, dtype: DType | None, keepdims: bool
+    ) -> object:
+        if x.ndim != 1 or axis == ():
+            return None
+        return np.full((1,) if keepdims else (), combine(x.tolist()), object)
+
+    return SizeRule(computes=reduce)
+
+
+sum_ = _reduction("sum", np.add, lambda g, node: Cotangent(g), _reduce_sizes(add_dims))
+prod = _reduction("prod", np.multiply, _times_other_factors, _reduce_sizes(multiply_dims))
 max_ = _reduction("max", np.maximum, _share_among_extremes)
 min_ = _reduction("min", np.minimum, _share_among_extremes)
 any_ = _reduction("any", np.logical_or)
@@ -189,7 +208,7 @@ def _decompose_mean(node: Node) -> Entry:
     return cast(total / as_entry(count), node.dtype)
 
 
-mean = Operator(
+mean = DynamicOperator(
     "mean",
     attrs=_ATTRS,
     infer=_infer_mean,

@@ -9,13 +9,13 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import IndexingError, ShapeError
-from nnvm.ops.derivatives import Cotangent, Pullback
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.fancy_indexing import ARRAY, gather
 from nnvm.ops.gather import INDEX, scatter
-from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.sequences import accumulate
-from nnvm.ops.shapes import merge_shapes
 from nnvm.ops.ufuncs import equal, maximum, not_equal
 from nnvm.ops.views import broadcast_to, reshape
 

@@ -13,14 +13,15 @@ from nnvm._core.kernels.callback import PythonCall
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
 from nnvm._core.kernels.sequences import accumulate_kernel, uniform_kernel
 from nnvm.errors import DTypeError, GradientError, ShapeError
+from nnvm.ir.dependence import Links, ValueOf, numbered
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.derivatives import Cotangent, Pullback
 from nnvm.ops.elementwise import full_like, where
 from nnvm.ops.gather import INDEX, flat, iota, scatter
 from nnvm.ops.indexing import getitem
 from nnvm.ops.interruptible import SORTING_WORK, by_pieces
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import broadcast_shapes
 from nnvm.ops.ufuncs import equal, exp
 from nnvm.ops.views import broadcast_to, reshape
 
@@ -96,12 +97,17 @@ def _accumulating_kernel(node: Node) -> Kernel:
     return accumulate_kernel(combine, node.dtype, node.shape[-1])
 
 
+def _links_of_running_total(node: Node, position: int, value_of: ValueOf) -> Links:
+    later, earlier = np.tril_indices(node.shape[-1])
+    return numbered(node)[..., later], numbered(node)[..., earlier]
+
+
 accumulate: Operator = Operator(
     "_accumulate",
     attrs={"ufunc": Attribute(_accumulated_name)},
     infer=_infer_along_last,
     fusion=Fusion.OPAQUE,
-    core_ranks=(1,),
+    access=Access(core_ranks=(1,), dependence=_links_of_running_total),
     reference=lambda x, ufunc: getattr(np, ufunc).accumulate(x, -1, x.dtype.type),
     derivative=Pullback(_pull_accumulate),
     kernel=_accumulating_kernel,
@@ -119,7 +125,7 @@ argsort = Operator(
     attrs={"stable": Attribute(bool, False)},
     infer=lambda x, stable: TensorType(_infer_along_last(x).shape, INDEX),
     fusion=Fusion.OPAQUE,
-    core_ranks=(1,),
+    access=Access(core_ranks=(1,)),
     reference=_argsort_array,
     kernel=lambda node: PythonCall(functools.partial(_argsort_array, **node.attrs), False),
     cost=200,
@@ -143,7 +149,7 @@ sort = Operator(
     "_sort",
     infer=_infer_along_last,
     fusion=Fusion.OPAQUE,
-    core_ranks=(1,),
+    access=Access(core_ranks=(1,)),
     reference=np.sort,
     derivative=Pullback(_pull_sort),
     kernel=lambda node: PythonCall(lambda x: by_pieces(np.sort, x, 1, SORTING_WORK), False),
@@ -185,7 +191,7 @@ uniform = Operator(
     attrs={"count": Attribute(operator.index)},
     infer=_infer_uniform,
     fusion=Fusion.OPAQUE,
-    core_ranks=(0, 0, 0),
+    access=Access(core_ranks=(0, 0, 0)),
     reference=_draw_arrays,
     kernel=lambda node: uniform_kernel(node.attrs["count"]),
     cost=20,

@@ -8,14 +8,14 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import ShapeError
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.dims import add_dims, larger_dim, subtract_dims
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops import interruptible
-from nnvm.ops.derivatives import Cotangent, Pullback
-from nnvm.ops.dims import add_dims, larger_dim, subtract_dims
-from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast, cast_operands, where
 from nnvm.ops.indexing import getitem
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_shapes
 from nnvm.ops.ufuncs import not_equal
 from nnvm.ops.views import broadcast_to
 

@@ -1,4 +1,4 @@
-"""Operators that read sizes or make arrays from them, and how sizes flow through the others."""
+"""Operators that read sizes or make arrays from them."""
 
 import operator
 from collections.abc import Callable
@@ -10,13 +10,15 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
 from nnvm.errors import InvalidValueError, RangeError
-from nnvm.ops import assembly, dims, elementwise, indexing, reductions, ufuncs, views
-from nnvm.ops.dims import Dim
-from nnvm.ops.dtypes import DType
+from nnvm.ir import dims
+from nnvm.ir.dims import Dim
+from nnvm.ir.dtypes import DType
+from nnvm.ir.dynamic_attributes import DynamicOperator
+from nnvm.ir.operator import Attribute, Dynamic, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.shapes import Dims, sizes
+from nnvm.ops import elementwise, views
 from nnvm.ops.gather import LARGEST_LISTED, iota
-from nnvm.ops.propagation import COMBINES_SIZES, FROM_TYPES, MOVES_SIZES
-from nnvm.ops.registry import Attribute, Fed, Operator
-from nnvm.ops.shapes import Dims, sizes
 
 _INT64 = np.dtype(np.int64)
 
@@ -26,15 +28,14 @@ def _measure(name: str, of_shape: Callable[[Dims], Any], is_vector: bool, doc: s
         rank = None if x.shape is None else len(x.shape)
         return TensorType((rank,) if is_vector else (), _INT64)
 
-    measure = Operator(
+    return Operator(
         name,
         infer=infer,
         reference=lambda x: np.array(of_shape(np.shape(x)), _INT64),
         decompose=lambda node: as_entry(np.array(of_shape(node.inputs[0].shape), _INT64)),
+        on_sizes=SizeRule(from_types=lambda x: None if x.shape is None else of_shape(x.shape)),
         doc=doc,
     )
-    measure.set_attr(FROM_TYPES, lambda x: None if x.shape is None else of_shape(x.shape))
-    return measure
 
 
 shape = _measure("shape", tuple, True, "The sizes of the axes, as a vector.")
@@ -43,11 +44,11 @@ ndim = _measure("ndim", len, False, "The number of axes.")
 
 
 def _filled(name: str, value: int) -> Operator:
-    return Operator(
+    return DynamicOperator(
         name,
         inputs=(),
         attrs={
-            "shape": Attribute(sizes, fed=Fed.SIZES),
+            "shape": Attribute(sizes, dynamic=Dynamic.SIZES),
             "dtype": Attribute(numeric_dtype, np.dtype(float)),
         },
         infer=lambda shape, dtype: TensorType(shape, dtype),
@@ -95,13 +96,13 @@ def _decompose_arange(node: Node) -> Entry:
     return elementwise.cast(iota(node.type.size, 0, first, node.attrs["step"]), node.dtype)
 
 
-arange: Operator = Operator(
+arange: Operator = DynamicOperator(
     "arange",
     inputs=(),
     attrs={
-        "start": Attribute(operator.index, 0, Fed.SIZES),
-        "stop": Attribute(_as_stop, ..., Fed.SIZES),
-        "step": Attribute(operator.index, 1, Fed.SIZES),
+        "start": Attribute(operator.index, 0, Dynamic.SIZES),
+        "stop": Attribute(_as_stop, ..., Dynamic.SIZES),
+        "step": Attribute(operator.index, 1, Dynamic.SIZES),
         "dtype": Attribute(numeric_dtype, _INT64),
     },
     infer=_infer_arange,
@@ -109,53 +110,3 @@ arange: Operator = Operator(
     decompose=_decompose_arange,
     doc="The integers from `start` up to `stop`, or from 0 up to the only bound given.",
 )
-
-
-def _smaller(first: Dim, second: Dim) -> Dim:
-    return dims.subtract_dims(dims.add_dims([first, second]), dims.larger_dim(first, second))
-
-
-def _quotient(first: Dim, second: Dim) -> Dim:
-    """NumPy divides by zero and gives 0, so `m*n // n` is not always `m`."""
-    is_nonzero = isinstance(second, int) or dims.is_never_negative(dims.subtract_dims(second, 1))
-    return dims.floor_divide_dims(first, second) if is_nonzero else None
-
-
-def _remainder(first: Dim, second: Dim) -> Dim:
-    quotient = _quotient(first, second)
-    if quotient is None:
-        return None
-    return dims.subtract_dims(first, dims.multiply_dims([quotient, second]))
-
-
-def _reduce_sizes(combine: Callable[[Any], Dim]) -> Callable[..., Any]:
-    def reduce(x: Any, axis: Any, dtype: DType | None, keepdims: bool) -> Any:
-        if x.ndim != 1 or axis == ():
-            return None
-        return np.full((1,) if keepdims else (), combine(x.tolist()), object)
-
-    return reduce
-
-
-for _mover in (
-    *(indexing.getitem, assembly.stack, assembly.concatenate, views.view, views.reshape),
-    *(views.expand_dims, views.squeeze, views.transpose, views.broadcast_to, elementwise.copy),
-):
-    _mover.set_attr(MOVES_SIZES, _mover.reference)
-elementwise.astype.set_attr(MOVES_SIZES, lambda x, dtype: x)
-reductions.sum_.set_attr(COMBINES_SIZES, _reduce_sizes(dims.add_dims))
-reductions.prod.set_attr(COMBINES_SIZES, _reduce_sizes(dims.multiply_dims))
-
-_ARITHMETIC: dict[Operator, Callable[..., Dim]] = {
-    ufuncs.add: lambda x, y: dims.add_dims([x, y]),
-    ufuncs.subtract: dims.subtract_dims,
-    ufuncs.multiply: lambda x, y: dims.multiply_dims([x, y]),
-    ufuncs.floor_divide: _quotient,
-    ufuncs.remainder: _remainder,
-    ufuncs.maximum: dims.larger_dim,
-    ufuncs.minimum: _smaller,
-    ufuncs.negative: lambda x: dims.subtract_dims(0, x),
-    ufuncs.square: lambda x: dims.multiply_dims([x, x]),
-}
-for _operator, _function in _ARITHMETIC.items():
-    _operator.set_attr(COMBINES_SIZES, np.frompyfunc(_function, len(_operator.inputs), 1))

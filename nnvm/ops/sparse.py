@@ -1,5 +1,6 @@
 """The product of a sparse matrix, given by its three arrays, and a stack of dense ones."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,23 +11,18 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel
 from nnvm._core.kernels.sparse import sparse_product_kernel
-from nnvm._core.runtime.program import ArrayLayout
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite, Place
-from nnvm._core.schedule.schedule import compact_strides
-from nnvm.autodiff.sparsity import LINKS, Links, ValueOf, numbered
 from nnvm.errors import DTypeError, GradientError, IndexingError, ShapeError
-from nnvm.ops.derivatives import Cotangent, Pullback
+from nnvm.ir import work
+from nnvm.ir.dependence import Links, ValueOf, numbered
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ir.shapes import conflicts, merge_shapes, optional, sizes
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.gather import INDEX, at_line_of
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import conflicts, merge_shapes, optional, sizes
 from nnvm.ops.ufuncs import not_equal
 from nnvm.ops.views import broadcast_to
 
 Pair = tuple[int, ...]
-
-_PRODUCTS_AT_ONCE, _FEWEST_VECTORS = 2**28, 8
 
 
 def corrupt_matrix(_: int = 0) -> IndexingError:
@@ -128,35 +124,18 @@ def _product_kernel(node: Node, vectors: int) -> Kernel:
     )
 
 
-def _product_tasks(site: CallSite) -> list[Task]:
-    """Many vectors are taken a few at a time, so that Ctrl-C need not wait for them all."""
-    node, (*matrix, x), (result,) = site.node, site.inputs, site.outputs
-    vectors = node.shape[-1]
-    most = max(_PRODUCTS_AT_ONCE // node.inputs[0].type.size, _FEWEST_VECTORS)
-    if vectors <= most:
-        return [site.call_kernel(_product_kernel(node, vectors), site.inputs, site.outputs)]
-    room = site.workspace(node.type.size // vectors * most * node.type.itemsize)
-    tasks = []
-    for start in range(0, vectors, most):
-        count = min(most, vectors - start)
-        shape = (*node.shape[:-1], count)
-        strides = compact_strides(shape, node.type.itemsize)
-        part = Place(*room, ArrayLayout(node.dtype, shape, strides))
-        operands = [*matrix, _columns_of(x, start, count)]
-        tasks.append(site.call_kernel(_product_kernel(node, count), operands, [part]))
-        tasks += site.copy(part, _columns_of(result, start, count))
-    return tasks
-
-
-def _columns_of(place: Place, start: int, count: int) -> Place:
-    dtype, shape, strides = place.layout.dtype, place.layout.shape, place.layout.strides
-    layout = ArrayLayout(dtype, (*shape[:-1], count), strides)
-    return Place(place.buffer, place.offset + start * strides[-1], layout)
-
-
 def _decompose_product(node: Node) -> Entry | None:
     is_empty = 0 in (node.inputs[0].type.size, *node.attrs["shape"])
     return broadcast_to(np.zeros((), node.dtype), shape=node.shape) if is_empty else None
+
+
+def _links_of_product(node: Node, position: int, value_of: ValueOf) -> Links | None:
+    columns, rows = (value_of(entry, True) for entry in node.inputs[1:3])
+    if position != 3 or columns is None or rows is None:
+        return None
+    found = _coordinates(columns, rows, node.attrs["shape"], node.attrs["block"])
+    targets, sources = found[::-1] if node.attrs["transposed"] else found
+    return numbered(node)[..., targets, :], numbered(node.inputs[3])[..., sources, :]
 
 
 sparse_product: Operator = Operator(
@@ -169,23 +148,11 @@ sparse_product: Operator = Operator(
     },
     infer=_infer_product,
     fusion=Fusion.OPAQUE,
-    core_ranks=(1, 1, 1, 2),
+    access=Access(core_ranks=(1, 1, 1, 2), dependence=_links_of_product),
     reference=_multiply_arrays,
     decompose=_decompose_product,
     derivative=Pullback(_pull_product),
-    kernel=lambda node: _product_tasks,
+    kernel=lambda node: work.SparseProduct(functools.partial(_product_kernel, node)),
     cost=8,
     doc="With a `block`, `rows` holds where each row of blocks starts, else the row of each value.",
 )
-
-
-def _links_of_product(node: Node, position: int, value_of: ValueOf) -> Links | None:
-    columns, rows = (value_of(entry, True) for entry in node.inputs[1:3])
-    if position != 3 or columns is None or rows is None:
-        return None
-    found = _coordinates(columns, rows, node.attrs["shape"], node.attrs["block"])
-    targets, sources = found[::-1] if node.attrs["transposed"] else found
-    return numbered(node)[..., targets, :], numbered(node.inputs[3])[..., sources, :]
-
-
-sparse_product.set_attr(LINKS, _links_of_product)

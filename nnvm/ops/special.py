@@ -11,10 +11,12 @@ from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import tuned_kernel
 from nnvm._support.extras import require
 from nnvm.errors import DTypeError, GradientError
-from nnvm.ops.derivatives import Partial, Partials
-from nnvm.ops.dtypes import signature
+from nnvm.ir.derivatives import Partial, Partials
+from nnvm.ir.dtypes import signature
+from nnvm.ir.operator import NodeRule, Operator, Traits
+from nnvm.ir.registry import LAZY_OPERATORS, REGISTERING
 from nnvm.ops.elementwise import cast_operands, elementwise, imag, real, where
-from nnvm.ops.registry import LAZY_OPERATORS, NUMPY_FUNCTIONS, REGISTERING, NodeRule, Operator
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.ufunc_family import adopt_ufunc, loop_dtypes, ufunc_operator
 from nnvm.ops.ufuncs import (
     absolute,
@@ -90,16 +92,14 @@ def _register(ufunc: np.ufunc) -> Operator:
     name = ufunc.__name__
     if ufunc.signature is not None or not is_scipy_ufunc(ufunc):
         return adopt_ufunc(ufunc)
-    op = ufunc_operator(
+    return ufunc_operator(
         ufunc,
         *PARTIALS.get(name, ()),
         name=_PREFIX + name,
         decompose=_prefer(erf, ufunc) if name == "erf" else None,
         lower=(lambda node: 1 / (1 + exp(-node.inputs[0]))) if name == "expit" else None,
+        traits=Traits(follows_settings=name != "expit"),  # whose loop in SciPy never runs
     )
-    if op.lower is None:  # or else SciPy's loop never runs
-        op.set_attr("follows_settings", True)
-    return op
 
 
 def _prefer(tuned: Operator, ufunc: np.ufunc) -> NodeRule:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Fusion
 from nnvm._core.kernels.callback import PythonCall
+from nnvm.ir.operator import Operator
+from nnvm.ir.registry import OPERATORS, REGISTERING
 from nnvm.ops.elementwise import elementwise
-from nnvm.ops.registry import OPERATORS, REGISTERING, Operator
 
 Actions = Mapping[str, str]
 

@@ -1,7 +1,7 @@
 """Makes an operator of any ufunc: NumPy gives its dtypes and, unless we have one, its loop."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,15 @@ from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import NUMERIC_KINDS, TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel, tuned_kernel
 from nnvm.errors import DTypeError, TraceError
-from nnvm.ops.derivatives import Partial, Partials
-from nnvm.ops.dtypes import PYTHON_CLASSES, DType, signature
+from nnvm.ir.derivatives import Partial, Partials
+from nnvm.ir.dims import Dim
+from nnvm.ir.dtypes import PYTHON_CLASSES, DType, signature
+from nnvm.ir.operator import NodeRule, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.elementwise import cast_operands, elementwise
-from nnvm.ops.registry import NUMPY_FUNCTIONS, OPERATORS, NodeRule, Operator
-from nnvm.ops.shapes import broadcast_shapes
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 BORROWED_COST = 30
 
@@ -25,10 +29,13 @@ def ufunc_operator(
     name: str | None = None,
     cost: int = BORROWED_COST,
     decompose: NodeRule | None = None,
-    on_constant: NodeRule | None = None,
-    lower: NodeRule | None = None,
+    on_sizes: Callable[..., Dim] | None = None,
+    **definition: Any,
 ) -> Operator:
-    """Registers `ufunc`. With no `partials` it cannot be differentiated."""
+    """Registers `ufunc`. With no `partials` it cannot be differentiated.
+
+    `on_sizes` is the same function of named sizes. `definition` goes to `elementwise`.
+    """
     name = name or ufunc.__name__
 
     def infer(*operands: TensorType) -> tuple[TensorType, ...]:
@@ -53,12 +60,12 @@ def ufunc_operator(
         infer=infer,
         reference=ufunc,
         decompose=spell_out_casts,
-        on_constant=on_constant,
-        lower=lower,
+        on_sizes=on_sizes and SizeRule(computes=np.frompyfunc(on_sizes, ufunc.nin, 1)),
         derivative=Partials(*partials) if partials else None,
         kernel=kernel,
         cost=cost,
         doc=f"The ufunc `{ufunc.__name__}`.",
+        **definition,
     )
     NUMPY_FUNCTIONS[ufunc] = operator
     return operator

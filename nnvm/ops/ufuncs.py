@@ -7,10 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
-from nnvm.ops.derivatives import Cotangent, Partial
+from nnvm.ir import dims
+from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
+from nnvm.ir.derivatives import Cotangent, Partial
+from nnvm.ir.operator import Access, Operator, Traits
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, real, stop_gradient, where
-from nnvm.ops.registry import OPERATORS, Operator
-from nnvm.ops.sources import scalar_value
 from nnvm.ops.ufunc_family import ufunc_operator as ufunc
 from nnvm.ops.views import broadcast_to
 
@@ -48,6 +51,11 @@ def _simplify_multiply(node: Node) -> Entry | None:
             if scalar_value(factor) == 1:
                 return other
     return None
+
+
+def _links_of_product(node: Node, position: int, value_of: ValueOf) -> Links:
+    factor = is_nonzero(node.inputs[1 - position], value_of)
+    return links_where(factor, numbered(node), numbered(node.inputs[position]))
 
 
 def _simplify_divide(node: Node) -> Entry | None:
@@ -90,19 +98,23 @@ def _power_by_exponent(g: Entry, x: Entry, y: Entry, z: Entry) -> Entry:
     return g * (z * log(where(logical_and(equal(x, 0), greater(y, 0)), 1, x)))
 
 
-def _extremum(function: np.ufunc, is_chosen: Callable[[Entry, Entry, Entry], Entry]) -> Operator:
+def _extremum(
+    function: np.ufunc,
+    is_chosen: Callable[[Entry, Entry, Entry], Entry],
+    on_sizes: Callable[[dims.Dim, dims.Dim], dims.Dim] | None = None,
+) -> Operator:
     """The operand that lost adds nothing to a gradient, and tied operands share it."""
 
     def partial(g: Entry, x: Entry, y: Entry, z: Entry) -> Cotangent:
         return Cotangent(where(equal(x, y), g * 0.5, g), is_chosen(x, y, z))
 
-    return ufunc(function, partial, lambda g, x, y, z: partial(g, y, x, z), cost=2)
+    return ufunc(
+        function, partial, lambda g, x, y, z: partial(g, y, x, z), on_sizes=on_sizes, cost=2
+    )
 
 
 def _comparison(function: np.ufunc) -> Operator:
-    comparison = ufunc(function, decompose=_widen_integer, cost=1)
-    comparison.set_attr("takes_any_integer", True)
-    return comparison
+    return ufunc(function, decompose=_widen_integer, traits=Traits(takes_any_integer=True), cost=1)
 
 
 def _widen_integer(node: Node) -> Entry | None:
@@ -126,17 +138,27 @@ def _widen_integer(node: Node) -> Entry | None:
 
 # Arithmetic
 
-add = ufunc(np.add, _unchanged, _unchanged, cost=1)
-subtract = ufunc(np.subtract, _unchanged, lambda g, x, y, z: -g, cost=1)
+add = ufunc(
+    np.add,
+    _unchanged,
+    _unchanged,
+    on_sizes=lambda x, y: dims.add_dims([x, y]),
+    traits=Traits(commutative=True),
+    cost=1,
+)
+subtract = ufunc(
+    np.subtract, _unchanged, lambda g, x, y, z: -g, on_sizes=dims.subtract_dims, cost=1
+)
 multiply = ufunc(
     np.multiply,
     lambda g, x, y, z: g * y,
     lambda g, x, y, z: g * x,
     on_constant=_simplify_multiply,
+    on_sizes=lambda x, y: dims.multiply_dims([x, y]),
+    traits=Traits(commutative=True),
+    access=Access(dependence=_links_of_product),
     cost=1,
 )
-for _operator in (add, multiply):
-    _operator.set_attr("commutative", True)
 divide = ufunc(
     np.divide,
     lambda g, x, y, z: g / y,
@@ -144,12 +166,16 @@ divide = ufunc(
     on_constant=_simplify_divide,
     cost=7,
 )
-negative = ufunc(np.negative, lambda g, x, y: -g, cost=1)
+negative = ufunc(
+    np.negative, lambda g, x, y: -g, on_sizes=lambda x: dims.subtract_dims(0, x), cost=1
+)
 positive = ufunc(np.positive, _unchanged, cost=1)
 conjugate: Operator = ufunc(np.conjugate, lambda g, x, y: conjugated(g), cost=1)
 absolute = ufunc(np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1)
 fabs = ufunc(np.fabs, lambda g, x, y: g * sign(x))
-square = ufunc(np.square, lambda g, x, y: g * (2 * x), cost=1)
+square = ufunc(
+    np.square, lambda g, x, y: g * (2 * x), on_sizes=lambda x: dims.multiply_dims([x, x]), cost=1
+)
 reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7)
 sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9)
 cbrt = ufunc(np.cbrt, lambda g, x, y: g / (3 * square(y)))
@@ -187,8 +213,7 @@ ceil = ufunc(np.ceil, None, cost=3)
 trunc = ufunc(np.trunc, None, cost=3)
 rint = ufunc(np.rint, None, cost=3)
 heaviside = ufunc(np.heaviside, None, lambda g, x, y, z: Cotangent(g, equal(x, 0)))
-floor_divide = ufunc(np.floor_divide, None, None)
-remainder = ufunc(np.remainder, _unchanged, lambda g, x, y, z: -(g * floor_divide(x, y)))
+floor_divide = ufunc(np.floor_divide, None, None, on_sizes=dims.numpy_quotient)
 
 
 def _lower_remainder(node: Node) -> Entry | None:
@@ -203,7 +228,13 @@ def _lower_remainder(node: Node) -> Entry | None:
     return rest if known else where(OPERATORS["equal"](divisor, zero), zero, rest)
 
 
-remainder.lower = _lower_remainder
+remainder = ufunc(
+    np.remainder,
+    _unchanged,
+    lambda g, x, y, z: -(g * floor_divide(x, y)),
+    on_sizes=dims.numpy_remainder,
+    lower=_lower_remainder,
+)
 fmod = ufunc(np.fmod, _unchanged, lambda g, x, y, z: -(g * rint((x - z) / y)))
 modf = ufunc(np.modf, _unchanged, None)
 ufunc(np.divmod, None, None, _unchanged, lambda g, x, y, quotient, rest: -(g * quotient))
@@ -282,8 +313,8 @@ greater = _comparison(np.greater)
 greater_equal = _comparison(np.greater_equal)
 equal: Operator = _comparison(np.equal)
 not_equal = _comparison(np.not_equal)
-maximum = _extremum(np.maximum, lambda x, y, z: logical_not(less(x, y)))
-minimum = _extremum(np.minimum, lambda x, y, z: logical_not(greater(x, y)))
+maximum = _extremum(np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim)
+minimum = _extremum(np.minimum, lambda x, y, z: logical_not(greater(x, y)), dims.smaller_dim)
 fmax = _extremum(np.fmax, lambda x, y, z: equal(x, z))
 fmin = _extremum(np.fmin, lambda x, y, z: equal(x, z))
 logical_and = ufunc(np.logical_and, cost=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
@@ -19,10 +19,13 @@ from nnvm._core.graph.windows import (
     is_permutation,
 )
 from nnvm.errors import ShapeError, TraceError
-from nnvm.ops.derivatives import Linear, Partials
-from nnvm.ops.dims import Dim, floor_divide_dims, multiply_dims
-from nnvm.ops.registry import OPERATORS, Attribute, Fed, Operator, implements
-from nnvm.ops.shapes import (
+from nnvm.ir.derivatives import Linear, Partials
+from nnvm.ir.dims import Dim, floor_divide_dims, multiply_dims
+from nnvm.ir.dynamic_attributes import DynamicOperator
+from nnvm.ir.operator import Attribute, Dynamic, Operator
+from nnvm.ir.propagation import SizeRule
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import (
     Dims,
     check_broadcast,
     conflicts,
@@ -33,6 +36,7 @@ from nnvm.ops.shapes import (
     optional,
     sizes,
 )
+from nnvm.ops.registry import implements
 
 Window = tuple[tuple[int, int, int], ...]
 FIXED = (-1, 0, 0)
@@ -103,14 +107,17 @@ def _transpose_view(g: Entry, node: Node, position: int) -> Entry:
     return strided(g, x.shape, [inverse.get(axis, FIXED) for axis in range(len(node.shape))])
 
 
+def _view_array(x: ArrayLike, shape: tuple[int, ...], window: Window) -> NDArray[np.generic]:
+    return np.broadcast_to(np.asarray(x)[window_index(window, shape)], shape)
+
+
 view = Operator(
     "_view",
     attrs={"shape": Attribute(sizes), "window": Attribute(as_window)},
     infer=_infer_view,
     fusion=Fusion.VIEW,
-    reference=lambda x, shape, window: np.broadcast_to(
-        np.asarray(x)[window_index(window, shape)], shape
-    ),
+    reference=_view_array,
+    on_sizes=SizeRule(moves=_view_array),
     simplify=_simplify_view,
     derivative=Linear(_transpose_view),
     cost=0,
@@ -165,11 +172,12 @@ def _decompose_broadcast(node: Node) -> Entry:
     return strided(strong(x), node.shape, broadcast_window(x.shape, len(node.shape)))
 
 
-broadcast_to = Operator(
+broadcast_to = DynamicOperator(
     "broadcast_to",
-    attrs={"shape": Attribute(sizes, fed=Fed.SIZES)},
+    attrs={"shape": Attribute(sizes, dynamic=Dynamic.SIZES)},
     infer=_infer_broadcast,
     reference=np.broadcast_to,
+    on_sizes=SizeRule(moves=np.broadcast_to),
     decompose=_decompose_broadcast,
     doc="Repeats an array along new or unit axes.",
 )
@@ -205,6 +213,7 @@ transpose = Operator(
     attrs={"axes": Attribute(optional(integers), None)},
     infer=_infer_transpose,
     reference=np.transpose,
+    on_sizes=SizeRule(moves=np.transpose),
     decompose=_decompose_transpose,
     doc="Permutes the axes, or reverses them.",
 )
@@ -246,12 +255,17 @@ def _simplify_reshape(node: Node) -> Entry | None:
     return None
 
 
-reshape: Operator = Operator(
+def _reshape_array(x: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.generic]:
+    return np.reshape(x, shape)
+
+
+reshape: Operator = DynamicOperator(
     "reshape",
-    attrs={"shape": Attribute(integers, fed=Fed.SIZES)},
+    attrs={"shape": Attribute(integers, dynamic=Dynamic.NEW_SHAPE)},
     infer=_infer_reshape,
     fusion=Fusion.RESHAPE,
-    reference=lambda x, shape: np.reshape(x, shape),
+    reference=_reshape_array,
+    on_sizes=SizeRule(moves=_reshape_array),
     decompose=_decompose_reshape,
     simplify=_simplify_reshape,
     derivative=Linear(lambda g, node, position: reshape(g, shape=node.inputs[0].shape)),
@@ -277,6 +291,7 @@ expand_dims = Operator(
     attrs={"axis": Attribute(integers)},
     infer=_infer_expand_dims,
     reference=np.expand_dims,
+    on_sizes=SizeRule(moves=np.expand_dims),
     decompose=_reshape_to_inferred,
     doc="Inserts axes of size 1.",
 )
@@ -301,6 +316,7 @@ squeeze = Operator(
     attrs={"axis": Attribute(optional(integers), None)},
     infer=_infer_squeeze,
     reference=np.squeeze,
+    on_sizes=SizeRule(moves=np.squeeze),
     decompose=_reshape_to_inferred,
     doc="Removes axes of size 1.",
 )

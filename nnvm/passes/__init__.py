@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from nnvm.autodiff import control, reverse_mode  # noqa: F401 - they give operators their rules
 from nnvm.ir.pass_registry import Pass, get_pass, list_passes, register
-from nnvm.ops.registry import get_operator
+from nnvm.ir.registry import get_operator
 from nnvm.passes import (  # noqa: F401
     copies,
     execution,

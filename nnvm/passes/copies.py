@@ -85,4 +85,4 @@ class _OperandCopier:
             return False
         core = zip(operand.shape[-2:], placement.strides[-2:], strict=True)
         strides = sorted(stride for size, stride in core if size > 1)
-        return not (node.op.dense_inputs and strides and strides[0] != operand.type.itemsize)
+        return not (node.op.traits.dense_inputs and strides and strides[0] != operand.type.itemsize)

@@ -11,9 +11,10 @@ from nnvm._core.schedule.lowering import lower
 from nnvm._core.schedule.placement import place_entries
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
-from nnvm.ops.control import BodyPlan
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.subgraph import Subgraph
 from nnvm.passes import loops, products, scalars, seams  # noqa: F401 - their passes are part of Fuse
+from nnvm.passes.lowering import lower_work
+from nnvm.passes.lowering.control import BodyPlan
 
 _REWRITES = (
     "SimplifyToRun",
@@ -55,7 +56,7 @@ def lower_to_program(graph: Graph) -> Graph:
     layouts = attrs.get("input_layouts", {})
     memory = AddressSpace(attrs["schedule"], layouts, attrs["storage_id"], attrs["storage_bytes"])
     attrs.update(
-        program=lower(memory, plan_body, "is_body" in attrs), program_inputs=memory.variables
+        program=lower(memory, _Planner(), "is_body" in attrs), program_inputs=memory.variables
     )
     return graph
 
@@ -71,3 +72,10 @@ def plan_body(body: Subgraph, layouts: Sequence[ArrayLayout]) -> BodyPlan:
     updates = loops.updates_in_place(planned)
     in_place = {(positions[node], output) for node, output in updates if node in positions}
     return BodyPlan(planned.attrs["program"], taken, in_place)
+
+
+class _Planner:
+    """A call site's `plan`, through which a description of work also finds its lowering."""
+
+    __call__ = staticmethod(plan_body)
+    lower = staticmethod(lower_work)

@@ -7,7 +7,6 @@ import numpy as np
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter, run_after
-from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.reverse_mode import (
     check_differentiable,
     decompose_and_differentiate,
@@ -15,13 +14,12 @@ from nnvm.autodiff.reverse_mode import (
 )
 from nnvm.errors import GradientError, PassError
 from nnvm.ir.attribute_types import entries_in
+from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
+from nnvm.ir.sources import variable
+from nnvm.ir.subgraph import Subgraph, subgraphs_in
 from nnvm.ir.variables import index_by_name, writers
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.environment import GraphEnvironment
-from nnvm.ops.sources import variable
-from nnvm.ops.subgraph import Subgraph, subgraphs_in
 
 
 @register("Gradient", change_graph=True, graph_attrs=["grad_ys", "grad_xs"])
@@ -81,7 +79,7 @@ def differentiate(
 
 def _has_users_rules(index: IndexedGraph) -> bool:
     """Those wait for a call, which guards the state that they read."""
-    if any(op.get_attr("custom_operator") for op in index.operators):
+    if any(op.user_function is not None for op in index.operators):
         return True
     return any(_has_users_rules(body.index) for body in subgraphs_in(index))
 
@@ -110,18 +108,6 @@ def _check_intermediates(index: IndexedGraph, ys: Sequence[Entry], xs: Sequence[
                 "in this place, and then compose the value in"
             )
             raise x.node.blame(GradientError(message))
-
-
-def _hint_from_body(*types: TensorType, body: Subgraph, heads: int) -> list[TensorType]:
-    """A weight takes its shape from its layer also when that is inside a deferred gradient."""
-    if not any(op.hint_inputs for op in body.index.operators):
-        return []
-    given = dict(zip(body.inputs, types, strict=False))
-    inside = GraphEnvironment(body.index, given)
-    return [inside.type_of(node) if node in body.index else given[node] for node in given]
-
-
-deferred_gradient.hint_inputs = _hint_from_body
 
 
 def _reads(index: IndexedGraph) -> dict[Node, Entry]:

@@ -12,9 +12,9 @@ from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import NNVMError, PassError
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
+from nnvm.ir.shapes import merge_types
+from nnvm.ir.sources import constant, new_variable, scalar_value, variable
 from nnvm.ir.symbol import Symbol
-from nnvm.ops.shapes import merge_types
-from nnvm.ops.sources import constant, new_variable, scalar_value, variable
 
 Replace = Callable[..., Any]
 Bindings = dict[Node, Entry]
@@ -76,7 +76,7 @@ def _match(pattern: Entry, entry: Entry, bindings: Bindings) -> Iterator[Binding
         if len(wanted.inputs) != len(node.inputs) or node.control_deps:
             return
         yield from _match_all(wanted.inputs, node.inputs, bindings)
-        if node.op.get_attr("commutative"):
+        if node.op.traits.commutative:
             yield from _match_all(wanted.inputs, node.inputs[::-1], bindings)
 
 

@@ -8,9 +8,9 @@ from nnvm._core.graph.node import Entry, Node, attribute_to
 from nnvm._core.graph.windows import broadcast_window, compose_windows, is_permutation
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
+from nnvm.ir.sources import scalar_value
 from nnvm.ops import ufuncs
-from nnvm.ops.finishing import FINISHED, MAY_REASSOCIATE, TERMS
-from nnvm.ops.sources import scalar_value
+from nnvm.ops.epilogues import TERMS, Product
 from nnvm.ops.views import FIXED, broadcast_to, reshape, strided, view
 
 _STEPS = (ufuncs.add, ufuncs.subtract, ufuncs.multiply, ufuncs.maximum, ufuncs.minimum)
@@ -29,8 +29,7 @@ class _Unfinished(NamedTuple):
         if self.terms or self.limits:
             names = [term for term in TERMS if term in self.terms]
             inputs = [*product.inputs, *map(self.terms.__getitem__, names)]
-            finished = product.op.get_attr(FINISHED)(product)
-            result = finished(*inputs, **product.attrs, **self.limits, terms=names)
+            result = product.op.with_epilogue(*inputs, **product.attrs, **self.limits, terms=names)
             attribute_to(result, product.source)
         return result if self.transpose is None else self.transpose.with_inputs((result,))
 
@@ -46,7 +45,7 @@ class _Unfinished(NamedTuple):
             terms["residual"] = self._as_product_sees(operand)
             return self._replace(terms=terms) if is_whole else None
         is_exact = op is not ufuncs.multiply and "shift" not in terms
-        if not (is_exact or self.product.op.get_attr(MAY_REASSOCIATE)):
+        if not (is_exact or self.product.op.may_reassociate):
             return None
         if op is ufuncs.multiply:
             terms = {name: term * columns for name, term in terms.items()}
@@ -83,7 +82,7 @@ class _Unfinished(NamedTuple):
 @register("FinishProducts", change_graph=True)
 def finish_products(graph: Graph) -> Graph:
     """Lets each product scale, shift, clamp and add a residual as it stores its result."""
-    if not any(FINISHED in op.extra_attrs for op in graph.index.operators):
+    if not any(isinstance(op, Product) for op in graph.index.operators):
         return graph
     nodes = graph.index.nodes
     uses = Counter([*graph.outputs, *(x for node in nodes for x in node.inputs)])
@@ -123,7 +122,7 @@ def finish_products(graph: Graph) -> Graph:
             continue
         inputs = tuple(map(final, node.inputs))
         rebuilt = node if inputs == node.inputs else node.with_inputs(inputs)
-        if FINISHED in node.op.extra_attrs and node.op.get_attr(FINISHED)(rebuilt):
+        if isinstance(node.op, Product) and node.op.takes_epilogue(rebuilt):
             unfinished[node] = _Unfinished(rebuilt, {}, {})
         elif rebuilt is not node:
             built.update(zip(node.outputs, rebuilt.outputs, strict=True))

@@ -113,7 +113,7 @@ def _compute(node: Node, operands: list[Elements]) -> Elements:
 
 
 def _reduce(node: Node, terms: list[Entry]) -> Any:
-    combine = node.op.get_attr("combines_with")
+    combine = node.op.access.combine
     if combine.reference is np.add:  # a sum of negative zeros is 0.0
         terms[0] = terms[0] + as_entry(np.zeros((), node.dtype))
     return functools.reduce(combine, terms)

@@ -9,10 +9,10 @@ from nnvm._core.graph.rules import (
     MergeDuplicates,
     Simplify,
 )
+from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.graph import Graph
+from nnvm.ir.operator import NodeRule
 from nnvm.ir.pass_registry import register
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.registry import NodeRule
 
 
 def _decomposition(graph: Graph) -> Rule:

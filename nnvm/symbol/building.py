@@ -11,9 +11,9 @@ from nnvm._core.graph.values import Attrs
 from nnvm.errors import ArgumentError
 from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.naming import checked_name, scoped_name, visible_outputs
+from nnvm.ir.operator import Operator
+from nnvm.ir.sources import new_variable, variable
 from nnvm.ir.symbol import Group, Symbol, as_user_attrs, symbol_of
-from nnvm.ops.registry import Operator
-from nnvm.ops.sources import new_variable, variable
 from nnvm.passes.gradient import differentiate
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from nnvm.errors import ArgumentError
+from nnvm.ir.sources import variable
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ir.symbol import Group
 from nnvm.ir.variables import index_by_name, writers
 from nnvm.ops import functions
-from nnvm.ops.sources import variable
-from nnvm.ops.subgraph import Subgraph
 from nnvm.symbol.building import apply_operator
 
 

@@ -13,8 +13,8 @@ from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, DTypeError, ShapeError
 from nnvm.frontend.bodies import Body, always, cannot_fail, never
 from nnvm.frontend.trace import Trace
+from nnvm.ir.dtypes import result_dtype
 from nnvm.ops import control
-from nnvm.ops.dtypes import result_dtype
 from nnvm.ops.elementwise import cast
 from nnvm.ops.views import as_weak, reshape, strong
 from nnvm.transforms.derivatives import Function

@@ -6,15 +6,16 @@ import numpy as np
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
-from nnvm.autodiff.batching import batch_graph, spread
+from nnvm.autodiff.batching import batch_graph
 from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.frontend.trace import Trace
+from nnvm.ir.dtypes import DType
+from nnvm.ir.sources import new_variable
+from nnvm.ir.subgraph import subgraphs_in
+from nnvm.ops.batch_axis import spread
 from nnvm.ops.control import while_loop
-from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import cast
-from nnvm.ops.sources import new_variable
-from nnvm.ops.subgraph import subgraphs_in
 from nnvm.ops.views import broadcast_to, reshape
 
 

@@ -16,8 +16,8 @@ from nnvm.frontend.bodies import Body, always
 from nnvm.frontend.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.frontend.results import Deferred
 from nnvm.frontend.trace import Trace
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
-from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import strong
 from nnvm.transforms.derivatives import Function, Linearized, grad
 from nnvm.transforms.leaves import map_numbers, numbers_like, with_numbers

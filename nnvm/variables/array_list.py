@@ -11,7 +11,7 @@ from nnvm._core.graph.values import format_shape
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.foreign import view_foreign
-from nnvm.ops.shapes import normalize_axis
+from nnvm.ir.shapes import normalize_axis
 from nnvm.variables.values import (
     Array,
     as_array,

@@ -9,8 +9,8 @@ from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import Literal, format_shape
 from nnvm._support.concurrency import fork_safe_lock
 from nnvm.errors import ShapeError
-from nnvm.ops.shapes import PartialShape
-from nnvm.ops.sources import constant
+from nnvm.ir.shapes import PartialShape
+from nnvm.ir.sources import constant
 from nnvm.variables.space import VariableSpace
 from nnvm.variables.values import Array
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.calls.state_lock import merge
 from nnvm.errors import ArgumentError, InvalidValueError, UnknownVariableError
-from nnvm.ops.registry import suggest
+from nnvm.ir.registry import suggest
 from nnvm.variables.array_list import ArrayList
 from nnvm.variables.directory import Directory, Key, keys_of
 from nnvm.variables.values import Array

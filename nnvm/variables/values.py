@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from nnvm._core.eager.storage import Storage
 from nnvm._core.graph.values import MAX_RANK, is_foreign_array, numeric_dtype, plain_array
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError
-from nnvm.ops.shapes import Dims, partial_shape
+from nnvm.ir.shapes import Dims, partial_shape
 
 Array = NDArray[Any]
 

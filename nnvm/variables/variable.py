@@ -12,7 +12,7 @@ from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.graph.values import format_shape
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError, TraceError
-from nnvm.ops.shapes import PartialShape
+from nnvm.ir.shapes import PartialShape
 from nnvm.variables.array_list import ArrayList
 from nnvm.variables.directory import Directory, keys_of
 from nnvm.variables.values import (

@@ -11,7 +11,7 @@ from function_examples import EXAMPLES, NEEDS_TRACING, assert_example_agrees, ex
 import nnvm
 from nnvm import symbol as sym
 from nnvm._core.calls.trees import leaves_of
-from nnvm.ops.dims import substitute
+from nnvm.ir.dims import substitute
 
 DECLARATIONS = {
     "nothing": lambda x: (None, None),

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nnvm.ops import dims
+from nnvm.ir import dims
 
 
 def add(*sizes):

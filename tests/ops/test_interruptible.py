@@ -7,7 +7,7 @@ from scipy import signal, sparse
 
 import nnvm
 from nnvm.ops import interruptible
-from nnvm.ops import sparse as sparse_ops
+from nnvm.passes.lowering import sparse as sparse_lowering
 
 GENERATOR = np.random.default_rng(0)
 STACK = GENERATOR.normal(size=(3, 7, 40))
@@ -16,7 +16,7 @@ STACK = GENERATOR.normal(size=(3, 7, 40))
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(interruptible, "WORK_AT_ONCE", 150)
-    monkeypatch.setattr(sparse_ops, "_PRODUCTS_AT_ONCE", 1)
+    monkeypatch.setattr(sparse_lowering, "_PRODUCTS_AT_ONCE", 1)
 
 
 @pytest.mark.parametrize("dtype", ["e", "f", "d", "D", "b", "l", "?"])

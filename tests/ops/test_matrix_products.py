@@ -9,7 +9,7 @@ from thread_counts import threads
 
 import nnvm
 from nnvm import symbol as sym
-from nnvm._core.schedule import borrowed_products
+from nnvm.passes.lowering import borrowed_products
 
 SIZES = (2, 5, 6, 7, 16, 17, 33, 48, 64, 100, 257, 1100)
 BATCHES = [((), ()), ((), ()), ((3,), ()), ((), (2,)), ((2, 1), (3,)), ((2, 3), (2, 3))]

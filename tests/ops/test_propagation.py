@@ -6,8 +6,8 @@ import pytest
 import nnvm
 from nnvm import symbol as sym
 from nnvm.errors import ShapeError
-from nnvm.ops import propagation
-from nnvm.ops.environment import Environment
+from nnvm.ir import propagation
+from nnvm.ir.environment import Environment
 
 calls = []
 

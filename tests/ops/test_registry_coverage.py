@@ -6,7 +6,8 @@ from example_calls import SMALL, numpy_result
 from operator_examples import EXAMPLES, examples
 
 import nnvm
-from nnvm.ops.registry import NUMPY_FUNCTIONS, OPERATORS
+from nnvm.ir.registry import OPERATORS
+from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 REMEDY = "add a row to tests/support/operator_examples.py"
 

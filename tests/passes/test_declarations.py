@@ -9,7 +9,7 @@ from checkout import ROOT
 from nnvm import graph, passes
 from nnvm import symbol as sym
 from nnvm.errors import ArgumentError, PassError
-from nnvm.ops.registry import OPERATORS
+from nnvm.ir.registry import OPERATORS
 
 x, y = sym.Variable("x"), sym.Variable("y")
 

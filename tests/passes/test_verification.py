@@ -4,7 +4,7 @@ from nnvm import NNVMError, graph
 from nnvm import symbol as sym
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import Attrs
-from nnvm.ops.registry import OPERATORS
+from nnvm.ir.registry import OPERATORS
 
 x = sym.Variable("x", (3,), "float64")
 

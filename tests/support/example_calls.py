@@ -12,7 +12,7 @@ from sample_arrays import random_array, special_values
 
 import nnvm
 from nnvm.ir.dispatch import NumPyDispatch
-from nnvm.ops.registry import get_operator
+from nnvm.ir.registry import get_operator
 
 SMALL = {"b": 2, "m": 3, "n": 4, "k": 5}
 

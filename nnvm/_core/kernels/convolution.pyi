@@ -3,7 +3,7 @@ from typing import final
 
 from nnvm._core.kernels.product import FinishedTask, Product
 from nnvm._core.schedule.call_site import Place
-from nnvm._core.schedule.products import Finish
+from nnvm.passes.lowering.products import Finish
 
 @final
 class Depthwise(FinishedTask):

@@ -4,7 +4,7 @@ from typing_extensions import disjoint_base
 
 from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.call_site import Place
-from nnvm._core.schedule.products import Finish, ProductPlan
+from nnvm.passes.lowering.products import Finish, ProductPlan
 
 @disjoint_base
 class FinishedTask(Task): ...

@@ -2,7 +2,7 @@
 
 import importlib
 
-from nnvm.ops.registry import LAZY_OPERATORS
+from nnvm.ir.registry import LAZY_OPERATORS
 
 PREFIX = "_mxnet_"
 

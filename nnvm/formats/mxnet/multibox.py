@@ -7,10 +7,10 @@ import numpy as np
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
 from nnvm.formats.mxnet import PREFIX
+from nnvm.ir.operator import Attribute
+from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.network.detection import in_numpy, non_max_suppression, overlaps
 from nnvm.ops.network.layer import layer_dtype
-from nnvm.ops.registry import Attribute
-from nnvm.ops.shapes import merge_shapes
 
 Array = Any
 

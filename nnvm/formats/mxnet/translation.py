@@ -17,13 +17,14 @@ from nnvm.errors import ArgumentError, ShapeError
 from nnvm.formats.mxnet import PREFIX
 from nnvm.formats.mxnet.attributes import Parser, parser_for
 from nnvm.formats.translating import Array, NotYet, blaming_attributes, shape_of
+from nnvm.ir.dims import Dim
+from nnvm.ir.environment import GraphEnvironment
+from nnvm.ir.operator import REQUIRED, Attribute, Operator
+from nnvm.ir.registry import get_operator
+from nnvm.ir.shapes import merge_shapes
+from nnvm.ir.sources import new_variable
 from nnvm.ir.symbol import Symbol
-from nnvm.ops.dims import Dim
 from nnvm.ops.elementwise import cast
-from nnvm.ops.environment import GraphEnvironment
-from nnvm.ops.registry import REQUIRED, Attribute, Operator, get_operator
-from nnvm.ops.shapes import merge_shapes
-from nnvm.ops.sources import new_variable
 
 Rule = Callable[..., Any]
 

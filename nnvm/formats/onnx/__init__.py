@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from nnvm.ir.graph import Graph
-from nnvm.ops.registry import LAZY_OPERATORS
+from nnvm.ir.registry import LAZY_OPERATORS
 
 if TYPE_CHECKING:
     from nnvm.variables import VariableSpace

@@ -15,15 +15,15 @@ from nnvm._core.graph.values import MAX_RANK, TensorType
 from nnvm.errors import DTypeError, InvalidValueError, NNVMError, ShapeError
 from nnvm.formats.onnx import PREFIX
 from nnvm.formats.onnx.dtypes import INT64
+from nnvm.ir.decomposition import Decomposer, build_subgraph
+from nnvm.ir.environment import GraphEnvironment, RuleContext
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.shapes import merge_types, relax_shapes
+from nnvm.ir.sources import constant
+from nnvm.ir.subgraph import Subgraph, as_subgraph
 from nnvm.ops import control
 from nnvm.ops.assembly import stack
-from nnvm.ops.decomposition import Decomposer, build_subgraph
-from nnvm.ops.environment import GraphEnvironment, RuleContext
 from nnvm.ops.indexing import index_window
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_types, relax_shapes
-from nnvm.ops.sources import constant
-from nnvm.ops.subgraph import Subgraph, as_subgraph
 from nnvm.ops.ufuncs import less, logical_and
 from nnvm.ops.views import strided
 
@@ -117,7 +117,7 @@ branch = Operator(
     inputs=("condition", "*outer"),
     attrs=control.cond.attrs,
     num_outputs=lambda if_true, if_false: max(len(if_true.outputs), 1),
-    reads_context=True,
+    traits=Traits(reads_context=True),
     infer=_infer_branch,
     expand=_expand_branch,
 )
@@ -261,7 +261,7 @@ loop = Operator(
         "walked": control.scan.attrs["carries"],
     },
     num_outputs=lambda body, **_: max(len(body.outputs) - 1, 1),
-    reads_context=True,
+    traits=Traits(reads_context=True),
     infer=_infer_loop,
     expand=lambda node, decomposer: _Loop(node, decomposer).expand(),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnvm.errors import DTypeError
-from nnvm.ops.dtypes import DType
+from nnvm.ir.dtypes import DType
 
 _NAMES = (
     *("undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string"),

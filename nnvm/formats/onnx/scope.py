@@ -20,8 +20,8 @@ from nnvm.formats.onnx.standard import Opsets, Schema, domain_of, opsets_of
 from nnvm.formats.onnx.structures import STRUCTURES, Value
 from nnvm.formats.onnx.translation import TRANSLATIONS, Translation
 from nnvm.formats.translating import list_problems
+from nnvm.ir.sources import constant, new_variable
 from nnvm.ops.functions import MAX_CALL_DEPTH, MAX_INLINED_NODES
-from nnvm.ops.sources import constant, new_variable
 
 
 def _name_of(node: Proto) -> str:

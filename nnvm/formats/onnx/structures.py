@@ -22,13 +22,13 @@ from nnvm.formats.translating import (
     rank_of,
     size_of,
 )
+from nnvm.ir.sources import new_variable
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ir.symbol import Symbol
 from nnvm.ops.assembly import concatenate, stack
 from nnvm.ops.functions import MAX_OUTPUTS
 from nnvm.ops.indexing import getitem
 from nnvm.ops.sizes import shape
-from nnvm.ops.sources import new_variable
-from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import reshape, squeeze
 
 if TYPE_CHECKING:

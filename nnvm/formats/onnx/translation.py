@@ -15,14 +15,14 @@ from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError
 from nnvm.formats.onnx import PREFIX
 from nnvm.formats.translating import NotYet, answering, blaming_attributes
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.environment import RuleContext
+from nnvm.ir.operator import REQUIRED, Attribute, Operator, Traits
+from nnvm.ir.shapes import integers
+from nnvm.ir.sources import new_variable
 from nnvm.ir.symbol import Symbol
-from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.elementwise import astype, cast
-from nnvm.ops.environment import RuleContext
 from nnvm.ops.functions import MAX_OUTPUTS
-from nnvm.ops.registry import REQUIRED, Attribute, Operator
-from nnvm.ops.shapes import integers
-from nnvm.ops.sources import new_variable
 
 Rule = Callable[..., Any]
 
@@ -73,7 +73,7 @@ class Translation:
             inputs=("*inputs",),
             attrs=attrs | {"outputs": Attribute(_as_setting, 1), "absent": Attribute(integers, ())},
             num_outputs=_count_outputs,
-            reads_context=True,
+            traits=Traits(reads_context=True),
             infer=self._infer,
             expand=self._expand,
         )

@@ -9,7 +9,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
-from nnvm.ops.derivatives import Partial, Partials
+from nnvm.ir.derivatives import Partial, Partials
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import check_broadcast, integers, normalize_axes, normalize_axis, optional
 from nnvm.ops.elementwise import cast, elementwise, stop_gradient, where
 from nnvm.ops.network.layer import (
     FLOATS,
@@ -24,8 +26,6 @@ from nnvm.ops.network.layer import (
 )
 from nnvm.ops.network.settings import check_weights
 from nnvm.ops.reductions import max_, sum_
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import check_broadcast, integers, normalize_axes, normalize_axis, optional
 from nnvm.ops.special import erf
 from nnvm.ops.ufuncs import absolute, equal, exp, expm1, greater, log1p, maximum, minimum
 

@@ -9,8 +9,10 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import DTypeError, ShapeError
-from nnvm.ops.dims import Dim, add_dims, floor_divide_dims, multiply_dims
-from nnvm.ops.dtypes import DType, result_dtype
+from nnvm.ir.dims import Dim, add_dims, floor_divide_dims, multiply_dims
+from nnvm.ir.dtypes import DType, result_dtype
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import merge_shapes, optional, sizes
 from nnvm.ops.elementwise import cast
 from nnvm.ops.network.correlation import MOST_AXES, correlate, spread_back
 from nnvm.ops.network.layer import type_of, widened
@@ -25,8 +27,6 @@ from nnvm.ops.network.sliding import (
     slides_for,
     split_padding,
 )
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_shapes, optional, sizes
 from nnvm.ops.views import transpose
 
 _INPUTS = ("data", "weight", "bias")

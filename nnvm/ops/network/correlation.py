@@ -10,23 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry, Fusion, Node
+from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite
-from nnvm._core.schedule.convolutions import (
-    is_depthwise,
-    plan_depthwise,
-    plan_direct,
-    plan_winograd,
-    winograd_size,
-)
-from nnvm._core.schedule.products import Finish
+from nnvm._support.integers import ceil_div
 from nnvm.errors import DTypeError, PassError, ShapeError
-from nnvm.ops.axes import AXES, Axes, whole
-from nnvm.ops.derivatives import Cotangent, Pullback
-from nnvm.ops.finishing import MAY_REASSOCIATE, add_finished_form, finishing_kernel
+from nnvm.ir import work
+from nnvm.ir.axes import Axes, whole
+from nnvm.ir.derivatives import Cotangent, Pullback
+from nnvm.ir.operator import Access, Attribute, Operator
+from nnvm.ops.epilogues import Product, epilogue_of
 from nnvm.ops.indexing import getitem
+from nnvm.ops.network.convolution_methods import is_depthwise, winograd_size
 from nnvm.ops.network.settings import positive, positives
 from nnvm.ops.network.sliding import (
     Slide,
@@ -36,7 +30,6 @@ from nnvm.ops.network.sliding import (
     slides_for,
     tap_slices,
 )
-from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.views import broadcast_to, is_constant, reshape, transpose
 
 MOST_AXES = 3
@@ -126,7 +119,7 @@ def spread_back(
 def _phases_as_filters(w: Entry, slides: Sequence[Slide], groups: int) -> Entry:
     rank, (channels, filters) = len(slides), w.shape[-2:]
     spacing = [1 if slide.stride == 1 else slide.dilation for slide in slides]
-    taps = [s.kernel if s.stride == 1 else -(-s.reach // s.stride) for s in slides]
+    taps = [s.kernel if s.stride == 1 else ceil_div(s.reach, s.stride) for s in slides]
     whole = [count * slide.stride for count, slide in zip(taps, slides, strict=True)]
     if tuple(whole) != w.shape[:-2]:
         w = laid_out(w, (*whole, channels, filters), [0] * (rank + 2), [*spacing, 1, 1])
@@ -186,37 +179,16 @@ def _lower(node: Node) -> Entry | None:
     return correlation(reframed(x, padding), w, **(node.attrs | {"padding": 0}))
 
 
-def _plan(site: CallSite, finish: Finish) -> list[Task]:
-    node, (x, w, *_) = site.node, site.node.inputs
+def _kernel(node: Node) -> work.Work:
+    x, w, *_ = node.inputs
     slides, groups = slides_of(x, w, node.attrs), node.attrs["groups"]
     if is_depthwise(w.shape, groups):
-        return plan_depthwise(site, finish, slides)
+        return work.DepthwiseConvolution(epilogue_of(node), slides)
     if size := _winograd_size(node):
-        return plan_winograd(site, finish, slides, size)
+        return work.WinogradConvolution(epilogue_of(node), slides, size)
     if any(slide.before or slide.after for slide in slides):
         raise node.blame(PassError("its data has not been padded"))
-    return plan_direct(site, finish, slides, groups)
-
-
-correlation: Operator = Operator(
-    "_correlation",
-    inputs=("x", "w"),
-    attrs={
-        "strides": Attribute(positives),
-        "dilation": Attribute(positives),
-        "padding": Attribute(as_padding),
-        "groups": Attribute(positive),
-    },
-    infer=_infer,
-    fusion=Fusion.OPAQUE,
-    reference=_reference,
-    derivative=Pullback(_pull),
-    batch=_batch,
-    lower=_lower,
-    kernel=lambda node: finishing_kernel(_plan),
-)
-correlation.set_attr(MAY_REASSOCIATE, True)
-add_finished_form(correlation, _plan)
+    return work.DirectConvolution(epilogue_of(node), slides, groups)
 
 
 def _axes(node: Node) -> Axes:
@@ -226,4 +198,21 @@ def _axes(node: Node) -> Axes:
     )
 
 
-correlation.set_attr(AXES, _axes)
+correlation: Operator = Product(
+    "_correlation",
+    inputs=("x", "w"),
+    attrs={
+        "strides": Attribute(positives),
+        "dilation": Attribute(positives),
+        "padding": Attribute(as_padding),
+        "groups": Attribute(positive),
+    },
+    infer=_infer,
+    reference=_reference,
+    derivative=Pullback(_pull),
+    batch=_batch,
+    lower=_lower,
+    kernel=_kernel,
+    access=Access(axes=_axes),
+    may_reassociate=True,
+)

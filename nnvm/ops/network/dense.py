@@ -7,10 +7,10 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
-from nnvm.ops.dtypes import result_dtype
+from nnvm.ir.dtypes import result_dtype
+from nnvm.ir.operator import Attribute, Operator
 from nnvm.ops.network.settings import check_weights, flag, positive
 from nnvm.ops.products import matmul
-from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.views import transpose
 
 _DENSE_INPUTS = ("data", "weight", "bias")

@@ -12,13 +12,13 @@ from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.callback import PythonCall
 from nnvm.errors import IndexingError, ShapeError
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import broadcast_shapes, merge_shapes, optional
 from nnvm.ops.elementwise import cast_operands
 from nnvm.ops.gather import INDEX
 from nnvm.ops.network.layer import check_integers, check_rank, layer_dtype, number
 from nnvm.ops.network.settings import flag, positive, positives
 from nnvm.ops.network.sliding import per_axis
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import broadcast_shapes, merge_shapes, optional
 
 Array = NDArray[Any]
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from nnvm._core.graph.values import TensorType
+from nnvm.ir.operator import Attribute
+from nnvm.ir.shapes import merge_shapes, optional
 from nnvm.ops.fancy_indexing import ARRAY, gather
 from nnvm.ops.network.layer import check_integers, layer
 from nnvm.ops.network.settings import check_weights, positive
-from nnvm.ops.registry import Attribute
-from nnvm.ops.shapes import merge_shapes, optional
 
 
 def _expected_weight(rows: int | None, units: int | None, **_: Any) -> dict[str, TensorType]:

@@ -10,10 +10,11 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import DTypeError, ShapeError
-from nnvm.ops.dtypes import DType, result_dtype
+from nnvm.ir.dtypes import DType, result_dtype
+from nnvm.ir.dynamic_attributes import DynamicOperator
+from nnvm.ir.operator import Attribute, Operator
 from nnvm.ops.elementwise import cast
 from nnvm.ops.network.settings import flag
-from nnvm.ops.registry import Attribute, Operator
 from nnvm.ops.views import reshape, strong
 
 FLOATS, REALS, ANY = "f", "iuf", "biufc"
@@ -106,7 +107,8 @@ def layer(
         arrays = [np.asarray(x, known.dtype) for x, known in zip(results, types, strict=True)]
         return arrays[0] if len(arrays) == 1 else arrays
 
-    return Operator(
+    is_dynamic = any(attribute.dynamic for attribute in (attrs or {}).values())
+    return (DynamicOperator if is_dynamic else Operator)(
         name,
         inputs=inputs,
         attrs={**(attrs or {}), **switches},

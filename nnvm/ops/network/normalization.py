@@ -11,13 +11,13 @@ import numpy as np
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import integers, normalize_axes
 from nnvm.ops import reductions
 from nnvm.ops.indexing import getitem
 from nnvm.ops.network.layer import check_rank, layer, layer_dtype, number, spread_along
 from nnvm.ops.network.settings import check_weights, positive
 from nnvm.ops.network.sliding import channels_first, channels_last, reframed
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import integers, normalize_axes
 from nnvm.ops.ufuncs import power, sqrt, square
 from nnvm.ops.views import reshape, transpose
 

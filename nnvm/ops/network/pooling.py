@@ -13,9 +13,11 @@ import numpy as np
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
+from nnvm.ir.dims import Dim
+from nnvm.ir.dtypes import DType
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import Dims, optional
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.dims import Dim
-from nnvm.ops.dtypes import DType
 from nnvm.ops.elementwise import where
 from nnvm.ops.fancy_indexing import ARRAY, gather
 from nnvm.ops.indexing import getitem
@@ -40,8 +42,6 @@ from nnvm.ops.network.sliding import (
     tap_slices,
 )
 from nnvm.ops.reductions import max_, sum_
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import Dims, optional
 from nnvm.ops.ufuncs import add, maximum
 from nnvm.ops.views import transpose
 

@@ -9,16 +9,17 @@ import numpy as np
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ShapeError
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.dims import multiply_dims
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.shapes import optional
 from nnvm.ops.control import scan
-from nnvm.ops.decomposition import build_subgraph
-from nnvm.ops.dims import multiply_dims
 from nnvm.ops.elementwise import where
 from nnvm.ops.indexing import getitem
 from nnvm.ops.network.layer import check_integers, check_rank, layer, layer_dtype, number, one_of
 from nnvm.ops.network.settings import check_weights, flag, positive
 from nnvm.ops.products import matmul
-from nnvm.ops.registry import OPERATORS, Attribute, Operator
-from nnvm.ops.shapes import optional
 from nnvm.ops.ufuncs import less, maximum, minimum
 from nnvm.ops.views import broadcast_to, reshape, transpose
 

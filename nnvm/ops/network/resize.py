@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, ShapeError
-from nnvm.ops.dims import Dim, multiply_dims
+from nnvm.ir.dims import Dim, multiply_dims
+from nnvm.ir.operator import Attribute, Dynamic
+from nnvm.ir.shapes import Dims, integers, normalize_axes, optional, sizes
 from nnvm.ops.elementwise import where
 from nnvm.ops.fancy_indexing import ARRAY, gather
 from nnvm.ops.network.layer import ANY, FLOATS, check_rank, layer, layer_dtype, number, one_of
 from nnvm.ops.network.settings import flag
 from nnvm.ops.network.sliding import channels_last, per_axis
 from nnvm.ops.reductions import sum_
-from nnvm.ops.registry import Attribute, Fed
-from nnvm.ops.shapes import Dims, integers, normalize_axes, optional, sizes
 from nnvm.ops.views import broadcast_to, reshape, transpose
 
 Floats = Any  # an array of float64
@@ -282,7 +282,7 @@ def _formula(data: Any, **attrs: Any) -> Any:
 resize = layer(
     "resize",
     attrs={
-        "size": Attribute(optional(sizes), None, Fed.SIZES),
+        "size": Attribute(optional(sizes), None, Dynamic.SIZES),
         "scale": Attribute(optional(_scales), None),
         "axes": Attribute(optional(integers), None),
         "mode": Attribute(one_of("nearest", "linear", "cubic"), "nearest"),

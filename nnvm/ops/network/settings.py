@@ -6,7 +6,7 @@ from typing import Any
 
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import ShapeError
-from nnvm.ops.shapes import integers, merge_shapes
+from nnvm.ir.shapes import integers, merge_shapes
 
 
 def positive(value: Any) -> int:

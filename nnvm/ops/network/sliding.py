@@ -9,7 +9,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import ShapeError
-from nnvm.ops.dims import Dim, add_dims, floor_divide_dims
+from nnvm.ir.dims import Dim, add_dims, floor_divide_dims
 from nnvm.ops.pieces import assemble
 from nnvm.ops.views import canonical_window, strided
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nnvm._core.graph.node import Entry, Fusion, Node
-from nnvm.ops.sources import constant, variable
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.sources import constant, variable
+from nnvm.ir.subgraph import Subgraph
 from nnvm.passes.splitting.geometry import Box, Scale, add_box, contains, shape_of, whole_box
 from nnvm.passes.splitting.parts import Read, Rule, Steps, Value, refuse
 

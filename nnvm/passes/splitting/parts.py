@@ -13,8 +13,8 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Fusion, Node, Op
 from nnvm._core.graph.values import Attrs, Literal
 from nnvm.errors import SplitError
-from nnvm.ops.axes import Axes, Labels, axes_of, broadcast_labels
-from nnvm.ops.sources import constant
+from nnvm.ir.axes import Axes, Labels, axes_of, broadcast_labels
+from nnvm.ir.sources import constant
 from nnvm.ops.views import Window, canonical_window, view
 from nnvm.passes.splitting.geometry import (
     Box,
@@ -270,7 +270,7 @@ _MOVERS = {Fusion.VIEW: ViewRule, Fusion.RESHAPE: ReshapeRule, Fusion.ASSEMBLE: 
 
 
 def rule_for(node: Node) -> Rule:
-    if not (node.op.pure or node.op.get_attr("may_repeat")):
+    if not node.op.is_repeatable:
         raise refuse(node, "it is not pure, and a chunk may be computed more than once")
     mover = _MOVERS.get(node.op.fusion)
     return mover(node) if mover else Rule(node, axes_of(node))

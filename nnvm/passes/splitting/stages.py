@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, Op
-from nnvm.ops.axes import Labels
+from nnvm.ir.axes import Labels
 from nnvm.passes.splitting.fragments import Cutter, Fragment
 from nnvm.passes.splitting.geometry import (
     Box,

@@ -13,8 +13,8 @@ from nnvm.formats.mxnet.operators import (  # noqa: F401
     shapes,
 )
 from nnvm.formats.mxnet.translation import TRANSLATIONS
+from nnvm.ir.registry import REGISTERING
 from nnvm.ops import OPERATORS
-from nnvm.ops.registry import REGISTERING
 
 
 def register(name: str) -> None:

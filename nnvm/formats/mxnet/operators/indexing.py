@@ -10,7 +10,7 @@ from nnvm.formats.mxnet.attributes import FLOAT32, Bounds, DType, Ints
 from nnvm.formats.mxnet.operators.shapes import along, without_scalar
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, dims_of, rank_of, shape_of, size_of
-from nnvm.ops.shapes import normalize_axis
+from nnvm.ir.shapes import normalize_axis
 
 
 def _whole(index: Array, dtype: type[np.int32 | np.int64] = np.int64) -> Array:

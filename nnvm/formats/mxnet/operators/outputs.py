@@ -11,8 +11,8 @@ from nnvm.formats.mxnet.attributes import DType
 from nnvm.formats.mxnet.operators.indexing import pick
 from nnvm.formats.mxnet.translation import expect, translates
 from nnvm.formats.translating import Array, dims_of, rank_of, size_of
-from nnvm.ops.dims import multiply_dims
-from nnvm.ops.shapes import normalize_axis
+from nnvm.ir.dims import multiply_dims
+from nnvm.ir.shapes import normalize_axis
 
 Normalization = Literal["batch", "null", "valid"]
 

@@ -14,7 +14,7 @@ from nnvm.formats.mxnet.operators.elementwise import divide
 from nnvm.formats.mxnet.operators.shapes import along, swap_axes, without_scalar
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, rank_of, shape_of, size_of
-from nnvm.ops.shapes import normalize_axes
+from nnvm.ir.shapes import normalize_axes
 
 Storage = Literal["csr", "default", "row_sparse"]
 

@@ -13,10 +13,10 @@ from nnvm.errors import AxisError, InvalidValueError, ShapeError
 from nnvm.formats.mxnet.attributes import FLOAT32, Count, DType, Ints, Off
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, rank_of, shape_of, size_of
-from nnvm.ops.dims import Dim, multiply_dims
+from nnvm.ir.dims import Dim, multiply_dims
+from nnvm.ir.shapes import Dims, normalize_axis
 from nnvm.ops.functions import MAX_OUTPUTS
 from nnvm.ops.network.sliding import check_margin
-from nnvm.ops.shapes import Dims, normalize_axis
 from nnvm.ops.views import reshape as plain_reshape
 
 _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4

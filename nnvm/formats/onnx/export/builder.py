@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from nnvm._support.extras import require
 from nnvm.formats.onnx.dtypes import BOOL, CODES, INT64
-from nnvm.ops.dtypes import DType
-from nnvm.ops.shapes import PartialShape
+from nnvm.ir.dtypes import DType
+from nnvm.ir.shapes import PartialShape
 
 # The dtypes for which onnxruntime has exact kernels, for operators that do not take them all.
 _KERNEL_ROWS = {

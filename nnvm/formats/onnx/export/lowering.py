@@ -8,10 +8,10 @@ from nnvm._core.graph.rules import DropEmpty, FirstOf, FoldConstants, MergeDupli
 from nnvm.formats.mxnet import PREFIX as MXNET_PREFIX
 from nnvm.formats.onnx import PREFIX as ONNX_PREFIX
 from nnvm.formats.onnx.export.table import has_ranks, has_sizes, translation_of
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.fed_attributes import static_name
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.dynamic_attributes import static_name
+from nnvm.ir.operator import Replacement
 from nnvm.ops.functions import FunctionLibrary
-from nnvm.ops.registry import Replacement
 
 # Most decompositions build the sizes in. These never read one that may be open.
 _FREE_OF_SIZES = {

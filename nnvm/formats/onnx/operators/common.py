@@ -8,10 +8,10 @@ import numpy as np
 from nnvm._core.graph.node import as_entry
 from nnvm.errors import InvalidValueError
 from nnvm.formats.translating import Array, dims_of, rank_of
+from nnvm.ir.dims import Dim
+from nnvm.ir.operator import Operator
+from nnvm.ir.shapes import Dims, normalize_axes, normalize_axis
 from nnvm.ir.symbol import Symbol
-from nnvm.ops.dims import Dim
-from nnvm.ops.registry import Operator
-from nnvm.ops.shapes import Dims, normalize_axes, normalize_axis
 from nnvm.ops.sizes import arange
 
 

@@ -10,12 +10,12 @@ from nnvm.formats.onnx.dtypes import BOOL, dtype_for
 from nnvm.formats.onnx.operators.common import as_symbol, call, chosen, same_shape, widened
 from nnvm.formats.onnx.translation import Rule, translates
 from nnvm.formats.translating import Array, NotYet, items_of, rank_of, sizes_in
+from nnvm.ir.dims import is_never_negative
+from nnvm.ir.shapes import check_broadcast
 from nnvm.ops import special, ufuncs
-from nnvm.ops.dims import is_never_negative
 from nnvm.ops.elementwise import full_like
 from nnvm.ops.network import activations
 from nnvm.ops.reductions import sum_
-from nnvm.ops.shapes import check_broadcast
 
 _SAME_DTYPE: dict[str, Rule] = {
     "Abs": np.absolute,

@@ -33,11 +33,11 @@ from nnvm.formats.translating import (
     size_of,
     sizes_in,
 )
-from nnvm.ops.dims import Dim, multiply_dims
+from nnvm.ir.dims import Dim, multiply_dims
+from nnvm.ir.shapes import Dims
 from nnvm.ops.network import detection
 from nnvm.ops.network.resize import resize
 from nnvm.ops.network.sliding import slides_for
-from nnvm.ops.shapes import Dims
 
 _COORDINATES = {
     "half_pixel": "half_pixel",

@@ -31,9 +31,9 @@ from nnvm.formats.translating import (
     size_of,
     sizes_in,
 )
+from nnvm.ir.shapes import Dims, normalize_axis
 from nnvm.ops import fancy_indexing
 from nnvm.ops.indexing import compress
-from nnvm.ops.shapes import Dims, normalize_axis
 
 _ENDLESS = 2**62
 _MOST_COMPARED = 10_000  # each element of a slice takes nodes of its own

@@ -30,10 +30,10 @@ from nnvm.formats.translating import (
     size_of,
     sizes_in,
 )
+from nnvm.ir.shapes import Dims
 from nnvm.ops import sequences
 from nnvm.ops.elementwise import stop_gradient
 from nnvm.ops.network import activations
-from nnvm.ops.shapes import Dims
 
 Axes = tuple[int, ...] | None
 

@@ -32,11 +32,11 @@ from nnvm.formats.translating import (
     size_of,
     sizes_in,
 )
+from nnvm.ir.dims import Dim, add_dims, floor_divide_dims, is_never_negative, multiply_dims
+from nnvm.ir.shapes import Dims, broadcast_shapes
+from nnvm.ir.sources import constant
 from nnvm.ops import assembly, sizes, views
-from nnvm.ops.dims import Dim, add_dims, floor_divide_dims, is_never_negative, multiply_dims
 from nnvm.ops.network.sliding import check_margin
-from nnvm.ops.shapes import Dims, broadcast_shapes
-from nnvm.ops.sources import constant
 
 
 def _constant_array(**given: Any) -> Any:

@@ -7,7 +7,7 @@ from nnvm.formats.onnx.dtypes import BOOL, INT64
 from nnvm.formats.onnx.export.builder import Builder, Value
 from nnvm.formats.onnx.export.operators.shapes import reversed_rows
 from nnvm.formats.onnx.export.table import writes
-from nnvm.ops.shapes import PartialShape
+from nnvm.ir.shapes import PartialShape
 
 Body = Callable[..., list[Value]]
 

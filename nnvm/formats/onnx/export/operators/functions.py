@@ -14,7 +14,7 @@ from nnvm.formats.onnx.export.operators.indexing import argsorted, first_true, p
 from nnvm.formats.onnx.export.operators.reductions import extreme, running
 from nnvm.formats.onnx.export.table import has_sizes, writes
 from nnvm.ir.call_arguments import thaw
-from nnvm.ops.fed_attributes import Hole
+from nnvm.ir.dynamic_attributes import Hole
 
 
 def _along(node: Node, x: Value, axis: int | None) -> tuple[Value, int]:

@@ -10,8 +10,8 @@ from nnvm.formats.onnx import PREFIX
 from nnvm.formats.onnx.export.builder import Value, vector
 from nnvm.formats.onnx.export.operators.reductions import extreme
 from nnvm.formats.onnx.export.table import is_open, writes
-from nnvm.ops.dims import Dim
-from nnvm.ops.sources import constant
+from nnvm.ir.dims import Dim
+from nnvm.ir.sources import constant
 
 # These mean in our opset what they did in the file, given these attributes.
 _AS_THEY_CAME = {

@@ -11,8 +11,9 @@ from nnvm.formats.onnx.export.operators.arithmetic import filled, is_float, mini
 from nnvm.formats.onnx.export.operators.reductions import in_signed_order
 from nnvm.formats.onnx.export.operators.shapes import arange, scattered
 from nnvm.formats.onnx.export.table import writes
+from nnvm.ir.dynamic_attributes import Slice
 from nnvm.ops.fancy_indexing import ARRAY
-from nnvm.ops.indexing import Slice, spell_out
+from nnvm.ops.indexing import spell_out
 
 _REDUCTIONS = {
     "add": "add",

@@ -13,10 +13,10 @@ from nnvm.formats.onnx.export.operators.arithmetic import UFUNCS, beyond_half
 from nnvm.formats.onnx.export.operators.control import loop
 from nnvm.formats.onnx.export.operators.shapes import reversed_rows
 from nnvm.formats.onnx.export.table import is_open, writes
+from nnvm.ir.operator import Operator
 from nnvm.ops.indexing import getitem
 from nnvm.ops.network.recurrent import Tools, gru_step, lstm_step, rnn_step
 from nnvm.ops.products import matmul
-from nnvm.ops.registry import Operator
 
 _STEPS: dict[str, Callable[..., list[Value]]] = {
     "rnn": rnn_step,

@@ -12,7 +12,7 @@ from nnvm.formats.onnx.export.operators.arithmetic import UFUNCS, beyond_half, i
 from nnvm.formats.onnx.export.operators.control import loop
 from nnvm.formats.onnx.export.operators.shapes import padded
 from nnvm.formats.onnx.export.table import writes
-from nnvm.ops.shapes import lenient_axes
+from nnvm.ir.shapes import lenient_axes
 
 _END = 2**63 - 1
 _LONGEST_PLAIN_SUM = 4096

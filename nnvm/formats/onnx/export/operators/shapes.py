@@ -12,9 +12,9 @@ from nnvm._core.graph.node import Entry, Node
 from nnvm.formats.onnx.dtypes import INT64
 from nnvm.formats.onnx.export.builder import Builder, Value, concatenate, vector, where
 from nnvm.formats.onnx.export.table import is_open, writes
-from nnvm.ops.fed_attributes import Hole
-from nnvm.ops.indexing import Slice, spell_out
-from nnvm.ops.shapes import lenient_axes, normalize_axes
+from nnvm.ir.dynamic_attributes import Hole, Slice
+from nnvm.ir.shapes import lenient_axes, normalize_axes
+from nnvm.ops.indexing import spell_out
 from nnvm.ops.views import Window
 
 _LAST, _BEFORE_FIRST = 2**63 - 1, -(2**63)

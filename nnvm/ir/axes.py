@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 from nnvm._core.graph.node import Fusion, Node, Op
 
-# The operator attribute from a node to its Axes, for what the fusion class cannot tell.
-AXES = "axes"
-
 # For each dimension of an array, the axis of the grid that walks it, or None if it is used whole.
 Labels = tuple[int | None, ...]
 
@@ -39,20 +36,19 @@ def whole(shape: Sequence[int]) -> Labels:
 def axes_of(node: Node) -> Axes:
     """For any primitive but views, reshapes and assemblies, which move elements about."""
     op = node.op
-    declare = op.get_attr(AXES)
-    declared: Axes | None = declare and declare(node)
+    declared: Axes | None = op.access.axes and op.access.axes(node)
     if declared:
         return declared
     if op.fusion == Fusion.REDUCE:
         shape = node.inputs[0].shape
         read, kept = (broadcast_labels(each, len(shape)) for each in (shape, node.shape))
-        return Axes(shape, [read], [kept], op.get_attr("combines_with"))
-    if op.fusion == Fusion.ELEMENTWISE or op.get_attr("elementwise"):
+        return Axes(shape, [read], [kept], op.access.combine)
+    if op.is_elementwise:
         ranks = [0] * len(node.inputs)
         if op.reads_table:
             ranks[0] = len(node.inputs[0].shape)
         return _stacked(node, ranks)
-    return _stacked(node, op.core_ranks or [len(x.shape) for x in node.inputs])
+    return _stacked(node, op.access.core_ranks or [len(x.shape) for x in node.inputs])
 
 
 def _stacked(node: Node, core_ranks: Sequence[int]) -> Axes:

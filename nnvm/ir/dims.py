@@ -327,3 +327,20 @@ class _Reader:
         formula = self.read_sum()
         self.expect(end)
         return formula
+
+
+def smaller_dim(first: Dim, second: Dim) -> Dim:
+    return subtract_dims(add_dims([first, second]), larger_dim(first, second))
+
+
+def numpy_quotient(first: Dim, second: Dim) -> Dim:
+    """NumPy divides by zero and gives 0, so `m*n // n` is not always `m`."""
+    is_nonzero = isinstance(second, int) or is_never_negative(subtract_dims(second, 1))
+    return floor_divide_dims(first, second) if is_nonzero else None
+
+
+def numpy_remainder(first: Dim, second: Dim) -> Dim:
+    quotient = numpy_quotient(first, second)
+    if quotient is None:
+        return None
+    return subtract_dims(first, multiply_dims([quotient, second]))

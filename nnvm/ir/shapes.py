@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import AxisError, DTypeError, ShapeError
-from nnvm.ops.dims import Dim, canonical, is_name, solve, substitute
+from nnvm.ir.dims import Dim, canonical, is_name, solve, substitute
 
 Dims = tuple[Dim, ...]
 PartialShape = Dims | None

@@ -4,9 +4,9 @@ from typing import Any
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
-from nnvm.ops.dtypes import DType
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import PartialShape, optional, partial_shape
+from nnvm.ir.dtypes import DType
+from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.shapes import PartialShape, optional, partial_shape
 
 variable = Operator(
     "null",
@@ -17,7 +17,7 @@ variable = Operator(
     },
     infer=lambda shape, dtype: TensorType(shape, dtype),
     fusion=Fusion.SOURCE,
-    pure=False,  # two that are declared alike still hold different data
+    traits=Traits(pure=False),  # two that are declared alike still hold different data
     doc="An input of the graph.",
 )
 

@@ -12,6 +12,7 @@ from nnvm._core.kernels.kernel import borrowed_kernel
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._support.integers import ceil_div
 
 # The multiplications in a block, and its shortest side: on thinner ones BLAS would lose speed.
 _BLAS_BLOCKS = dict.fromkeys("fd", (2**34, 256)) | dict.fromkeys("FD", (2**32, 128))
@@ -19,7 +20,7 @@ _PLAIN_BLOCKS = (2**26, 1)
 _MOST_CUTS = 64
 
 
-def plan_borrowed_matmul(site: CallSite) -> list[Task]:
+def lower_borrowed_matmul(site: CallSite) -> list[Task]:
     (a, b), (out,) = site.inputs, site.outputs
     dtype, inner = out.layout.dtype, a.layout.shape[-1]
     kernel = borrowed_kernel(np.matmul, (dtype,) * 3, may_raise=True)
@@ -43,7 +44,7 @@ def plan_borrowed_matmul(site: CallSite) -> list[Task]:
 
 
 def _cut(length: int, side: int) -> list[range]:
-    count = min(-(-length // side), _MOST_CUTS)
+    count = min(ceil_div(length, side), _MOST_CUTS)
     return [range(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from nnvm._core.graph.gradient import Cotangent, Partials
 from nnvm._core.graph.node import Entry, Node
-from nnvm.ops.registry import OPERATORS
+from nnvm.ir.registry import OPERATORS
 
 __all__ = ["Cotangent", "Derivative", "Joint", "Linear", "Partial", "Partials", "Pullback"]
 

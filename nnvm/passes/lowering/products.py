@@ -15,6 +15,8 @@ from nnvm._core.kernels import PRODUCTS
 from nnvm._core.kernels.product import ROWS_AT_ONCE, Product
 from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._support.integers import ceil_div
+from nnvm.ir.work import Epilogue, MatrixProduct
 
 # What a tile reads of each operand fits the second-level cache, with room for the next panel.
 _PANEL_BYTES, _ROW_BLOCK_BYTES = 128 * 1024, 192 * 1024
@@ -35,12 +37,19 @@ class Finish(NamedTuple):
     high: float = math.inf
 
 
-class Axes(NamedTuple):
+def place_epilogue(epilogue: Epilogue, site: CallSite, tasks: list[Task]) -> Finish:
+    """Appends the copies that put the terms in C order."""
+    places = [site.compact(place, tasks) for place in site.inputs[2:]]
+    terms = dict(zip(epilogue.terms, places, strict=True))
+    return Finish(**terms, low=epilogue.low, high=epilogue.high)
+
+
+class StridedAxes(NamedTuple):
     extents: tuple[int, ...]
     strides: tuple[int, ...]
 
     @classmethod
-    def merged(cls, extents: Iterable[int], strides: Iterable[int]) -> "Axes":
+    def merged(cls, extents: Iterable[int], strides: Iterable[int]) -> "StridedAxes":
         """As few axes as visit the same places, and one at least."""
         axes: list[tuple[int, int]] = []
         for extent, stride in zip(extents, strides, strict=True):
@@ -54,8 +63,8 @@ class Axes(NamedTuple):
 class Left(NamedTuple):
     """A row is a run of `depth` items, `step` apart, at each of the `taps`."""
 
-    batch: Axes
-    rows: Axes
+    batch: StridedAxes
+    rows: StridedAxes
     taps: Sequence[int]
     depth: int
     step: int
@@ -64,7 +73,7 @@ class Left(NamedTuple):
 class Right(NamedTuple):
     """It was packed into panels when planning, is read in place, or `packs` for each tile."""
 
-    batch: Axes
+    batch: StridedAxes
     columns: int
     stride: int
     step: int
@@ -99,7 +108,7 @@ class ProductPlan(NamedTuple):
 
 def plan_product(left: Left, right: Right, result: Result, itemsize: int) -> ProductPlan:
     batches, rows = math.prod(left.batch.extents), math.prod(left.rows.extents)
-    inner, panels = len(left.taps) * left.depth, -(-right.columns // right.panel_columns)
+    inner, panels = len(left.taps) * left.depth, ceil_div(right.columns, right.panel_columns)
     vectors = panels * right.panel_columns * itemsize / PRODUCTS.VECTOR_SIZE
     work = batches * rows * vectors * (inner + 4) * 2.0
     chunks = max(min(int(work // _CHUNK_WORK), _MOST_CHUNKS), 1)
@@ -110,11 +119,11 @@ def plan_product(left: Left, right: Right, result: Result, itemsize: int) -> Pro
     # share in any case, and then each writes whole rows, which it will also read in the next loop.
     is_small = inner * right.columns * itemsize <= _PANEL_BYTES and rows >= _MOST_ROWS
     panels_outermost = right.columns * len(left.taps) > rows and not is_small
-    blocks = -(-rows // min(max(block * (1 + panels_outermost), _FEWEST_ROWS), _MOST_ROWS))
-    wanted = -(-min(chunks, 2 if right.packs else _ENOUGH_TILES) // (batches * panels))
-    blocks = max(blocks, min(wanted, -(-rows // (2 * ROWS_AT_ONCE))))
+    blocks = ceil_div(rows, min(max(block * (1 + panels_outermost), _FEWEST_ROWS), _MOST_ROWS))
+    wanted = ceil_div(min(chunks, 2 if right.packs else _ENOUGH_TILES), batches * panels)
+    blocks = max(blocks, min(wanted, ceil_div(rows, 2 * ROWS_AT_ONCE)))
     blocks += blocks > 1 and batches * panels * blocks % 2
-    block = -(-rows // (blocks * ROWS_AT_ONCE)) * ROWS_AT_ONCE
+    block = ceil_div(rows, blocks * ROWS_AT_ONCE) * ROWS_AT_ONCE
     tiles = Tiles(block, _sweeps(len(left.taps), left.depth, longest), panels_outermost, chunks)
     return ProductPlan(left, right, result, tiles, work)
 
@@ -126,7 +135,7 @@ def _sweeps(taps: int, depth: int, longest: int) -> list[tuple[int, int, int, in
 
 
 def _part_size(total: int, most: int) -> int:
-    return -(-total // -(-total // most))
+    return ceil_div(total, ceil_div(total, most))
 
 
 def _parts(total: int, most: int) -> list[tuple[int, int]]:
@@ -136,10 +145,12 @@ def _parts(total: int, most: int) -> list[tuple[int, int]]:
 
 def _panel_columns(columns: int, itemsize: int) -> int:
     lanes: int = PRODUCTS.VECTOR_SIZE // itemsize
-    return _part_size(-(-columns // lanes), PRODUCTS.PANEL_VECTORS) * lanes
+    return _part_size(ceil_div(columns, lanes), PRODUCTS.PANEL_VECTORS) * lanes
 
 
-def right_in_memory(batch: Axes, columns: int, stride: int, step: int, itemsize: int) -> Right:
+def right_in_memory(
+    batch: StridedAxes, columns: int, stride: int, step: int, itemsize: int
+) -> Right:
     width = _panel_columns(columns, itemsize)
     is_dense = step == itemsize and columns * itemsize % PRODUCTS.VECTOR_SIZE == 0
     packs = not is_dense or abs(stride) > _LONGEST_STRIDE_IN_PLACE
@@ -166,7 +177,7 @@ def right_from_constant(
         packed = _packed[key] = _Panels.of(arrange(weights, *settings), weights)
     assert isinstance(packed, _Panels)
     batch_stride, panel_stride, stride, step = packed.strides
-    batch = Axes((len(packed),), (batch_stride,))
+    batch = StridedAxes((len(packed),), (batch_stride,))
     right = Right(batch, packed.columns, stride, step, packed.shape[-1], panel_stride, True, False)
     return right, site.hold(packed)
 
@@ -181,7 +192,7 @@ class _Panels(np.ndarray[Any, Any]):
     def of(cls, matrices: Matrices, source: NDArray[Any]) -> "_Panels":
         batches, inner, columns = matrices.shape
         width = _panel_columns(columns, source.itemsize)
-        shape = batches, -(-columns // width), inner, width
+        shape = batches, ceil_div(columns, width), inner, width
         memory = np.zeros(math.prod(shape) * source.itemsize + _LINE, np.uint8)
         panels = cls(shape, source.dtype, memory, -memory.ctypes.data % _LINE)
         for number in range(shape[1]):
@@ -191,24 +202,29 @@ class _Panels(np.ndarray[Any, Any]):
         return panels
 
 
-def plan_matmul(site: CallSite, finish: Finish) -> list[Task]:
+def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Task]:
+    tasks: list[Task] = []
+    finish = place_epilogue(product.epilogue, site, tasks)
     (a, b, *_), (out,) = site.inputs, site.outputs
     *batch, rows, columns = out.layout.shape
     itemsize = out.layout.dtype.itemsize
     a_strides, b_strides = (_broadcast_strides(x, len(batch)) for x in (a, b))
     if any(b_strides[:-2]):
-        a_batch, b_batch = Axes.merged(batch, a_strides[:-2]), Axes.merged(batch, b_strides[:-2])
-        a_rows, weights = Axes((rows,), a_strides[-2:-1]), None
+        a_batch, b_batch = (
+            StridedAxes.merged(batch, a_strides[:-2]),
+            StridedAxes.merged(batch, b_strides[:-2]),
+        )
+        a_rows, weights = StridedAxes((rows,), a_strides[-2:-1]), None
     else:
-        a_batch = b_batch = Axes((1,), (0,))
-        a_rows, weights = Axes.merged([*batch, rows], a_strides[:-1]), site.constant(1)
+        a_batch = b_batch = StridedAxes((1,), (0,))
+        a_rows, weights = StridedAxes.merged([*batch, rows], a_strides[:-1]), site.constant(1)
     if weights is None:
         right = right_in_memory(b_batch, columns, b_strides[-2], b_strides[-1], itemsize)
     else:
         right, b = right_from_constant(site, weights, _first_matrix)
     left = Left(a_batch, a_rows, [0], a.layout.shape[-1], a_strides[-1])
     result = Result(columns * itemsize, rows * columns * itemsize)
-    return [Product(plan_product(left, right, result, itemsize), a, b, out, finish)]
+    return [*tasks, Product(plan_product(left, right, result, itemsize), a, b, out, finish)]
 
 
 def _first_matrix(weights: NDArray[Any]) -> Matrices:

@@ -12,11 +12,11 @@ from nnvm._core.graph.inference import infer_types
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import NNVMError, ShapeError
-from nnvm.ops.propagation import ValueFinder, as_type
-from nnvm.ops.shapes import merge_shapes
-from nnvm.ops.sources import variable
+from nnvm.ir.propagation import ValueFinder, as_type, is_variable
+from nnvm.ir.shapes import merge_shapes
 
 if TYPE_CHECKING:
+    from nnvm.ir.operator import TypeRule
     from nnvm.ops.functions import FunctionLibrary
 
 GRAPH_VERSION = 1
@@ -48,9 +48,10 @@ class Environment:
     def variable_value(self, node: Node) -> Any:
         return None
 
-    def infer(self, node: Node, types: tuple[TensorType, ...]) -> Any:
-        if node.op.infer is not None:
-            return node.op.infer(*types, context=RuleContext(self, node), **node.attrs)
+    def infer(self, node: Node, types: tuple[TensorType, ...]) -> TensorType | Sequence[TensorType]:
+        rule: TypeRule | None = node.op.infer
+        if rule is not None:
+            return rule(*types, context=RuleContext(self, node), **node.attrs)
         if self.settings.require_rules:
             raise ShapeError("the operator has no shape rule; give register_op a shape_rule")
         return [UNKNOWN] * node.num_outputs
@@ -119,7 +120,7 @@ class GraphEnvironment(Environment):
         try:
             hints = node.op.hint_inputs(*[self.types[each] for each in entry_ids], **node.attrs)
             for entry, entry_id, hint in zip(node.inputs, entry_ids, hints, strict=False):
-                if hint is None or entry.node.op is not variable or entry.node in self._arguments:
+                if hint is None or not is_variable(entry.node) or entry.node in self._arguments:
                     continue
                 known = self.types[entry_id]
                 dtype = hint.dtype if known.dtype is None else known.dtype

@@ -1,24 +1,26 @@
-"""Derivatives and batching of loops and branches. Each is another loop or branch."""
+"""Derivatives and batching of loops and branches. Each is another loop or branch.
+
+A rule is handed the transformation that it applies to the bodies.
+"""
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
+from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
-from nnvm.autodiff.batching import batch_graph, spread
-from nnvm.autodiff.forward_mode import push_subgraph
-from nnvm.autodiff.reverse_mode import pull_subgraph, varying_outputs
 from nnvm.errors import GradientError
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.derivatives import Cotangent, Cotangents, Tangents
+from nnvm.ir.operator import Replacement
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.control import cond, scan, while_loop
-from nnvm.ops.decomposition import build_subgraph
-from nnvm.ops.derivatives import Cotangent, Cotangents, Joint, Tangents
+from nnvm.ops.batch_axis import spread
 from nnvm.ops.elementwise import full_like
 from nnvm.ops.indexing import getitem
-from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.ufuncs import logical_not
 from nnvm.ops.views import reshape, transpose
 
@@ -27,6 +29,14 @@ MOST_HISTORY_BYTES = 64 * 2**20
 _FEWEST_STEPS_TO_SPLIT = 16
 
 Flags = Sequence[bool]
+TransformBody = Callable[[Subgraph, Flags, Flags], Subgraph]
+BatchGraph = Callable[[Sequence[Entry], Mapping[Entry, Entry], int], list[Entry | None]]
+
+
+class ControlRules(NamedTuple):
+    pull: Callable[[TransformBody, Node, Cotangents, Flags], Cotangents]
+    push: Callable[[TransformBody, Node, Tangents], tuple[Sequence[Entry], Tangents]]
+    batch: Callable[[BatchGraph, Node, Sequence[Entry], Flags, int], Replacement]
 
 
 def _scatter(flags: Flags, values: Iterable[Any]) -> list[Any]:
@@ -61,8 +71,17 @@ def _spread_through_carry(
         inputs[consts : consts + carries] = carry
 
 
-def _varying(body: Subgraph, flags: Flags, consts: int, carries: int) -> Any:
-    return _spread_through_carry(flags, consts, carries, lambda given: varying_outputs(body, given))
+def _varying_outputs(body: Subgraph, varying_inputs: Sequence[bool]) -> list[bool]:
+    varying = find_varying(body.index, compress(body.inputs, varying_inputs))
+    return [bool(varying[entry_id]) for entry_id in body.index.output_entries]
+
+
+def _varying(
+    body: Subgraph, flags: Flags, consts: int, carries: int
+) -> tuple[list[bool], list[bool]]:
+    return _spread_through_carry(
+        flags, consts, carries, lambda given: _varying_outputs(body, given)
+    )
 
 
 def _reordered(body: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> Subgraph:
@@ -76,7 +95,9 @@ def _beside_their_values(flags: Flags, cuts: Sequence[int]) -> list[int]:
     return sorted(range(len(groups)), key=groups.__getitem__)
 
 
-def _restore_order(entries: Sequence[Entry], order: Sequence[int], flags: Flags) -> Any:
+def _restore_order(
+    entries: Sequence[Entry], order: Sequence[int], flags: Flags
+) -> tuple[Sequence[Entry], Tangents]:
     restored = [entry for _, entry in sorted(zip(order, entries, strict=True), key=lambda x: x[0])]
     return restored[: len(flags)], _scatter(flags, restored[len(flags) :])
 
@@ -84,7 +105,9 @@ def _restore_order(entries: Sequence[Entry], order: Sequence[int], flags: Flags)
 # Forward mode.
 
 
-def _push_loop(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangents]:
+def _push_loop(
+    push_subgraph: TransformBody, node: Node, tangents: Tangents
+) -> tuple[Sequence[Entry], Tangents]:
     body, attrs = node.attrs["body"], dict(node.attrs)
     carries = attrs.get("carries", len(body.outputs))
     consts = attrs.get("consts", len(body.inputs) - carries)
@@ -92,7 +115,7 @@ def _push_loop(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangent
     order = _beside_their_values(given, [consts, consts + carries])
     output_order = _beside_their_values(wanted, [carries])
     attrs["body"] = _reordered(push_subgraph(body, given, wanted), order, output_order)
-    if node.op is scan:
+    if "length" in attrs:
         attrs.update(consts=consts + sum(given[:consts]), carries=carries + sum(wanted[:carries]))
     else:
         test, count = attrs["test"], len(given)
@@ -102,24 +125,28 @@ def _push_loop(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangent
         attrs["test"] = _reordered(wider, order, [0])
     inputs = [*node.inputs, *_or_zeros(tangents, node.inputs, given)]
     pushed = node.op(*[inputs[n] for n in order], **attrs)
-    return _restore_order(pushed.outputs, output_order, wanted)  # type: ignore[no-any-return]
+    return _restore_order(pushed.outputs, output_order, wanted)
 
 
-def _push_cond(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangents]:
+def _push_cond(
+    push_subgraph: TransformBody, node: Node, tangents: Tangents
+) -> tuple[Sequence[Entry], Tangents]:
     given = [tangent is not None for tangent in tangents[1:]]
     wanted = [output.type.is_inexact for output in node.outputs]
     branches = {key: push_subgraph(body, given, wanted) for key, body in node.attrs.items()}
-    pushed = cond(*node.inputs, *filter(None, tangents), **branches).outputs
+    pushed = node.op(*node.inputs, *filter(None, tangents), **branches).outputs
     return pushed[: len(wanted)], _scatter(wanted, pushed[len(wanted) :])
 
 
 # Reverse mode.
 
 
-def _pull_cond(node: Node, given: Cotangents, wanted: Flags) -> Cotangents:
+def _pull_cond(
+    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
+) -> Cotangents:
     seeded = [cotangent is not None for cotangent in given]
     branches = {key: pull_subgraph(body, wanted[1:], seeded) for key, body in node.attrs.items()}
-    pulled = cond(*node.inputs, *filter(None, _settled(given)), **branches)
+    pulled = node.op(*node.inputs, *filter(None, _settled(given)), **branches)
     # An operand that only one branch reads adds nothing when the other is taken.
     flag = node.inputs[0]
     masks = {(True, False): flag, (False, True): logical_not(flag)}
@@ -128,7 +155,9 @@ def _pull_cond(node: Node, given: Cotangents, wanted: Flags) -> Cotangents:
     return _scatter(wanted, map(Cotangent, pulled.outputs, map(masks.get, readers)))
 
 
-def _pull_while(node: Node, given: Cotangents, wanted: Flags) -> Cotangents:
+def _pull_while(
+    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
+) -> Cotangents:
     raise node.blame(
         GradientError(
             "reverse mode cannot go through while_loop, as its steps are not counted in advance; "
@@ -137,8 +166,10 @@ def _pull_while(node: Node, given: Cotangents, wanted: Flags) -> Cotangents:
     )
 
 
-def _pull_scan(node: Node, given: Cotangents, wanted: Flags) -> Cotangents:
-    body, length = node.attrs["body"], node.attrs["length"]
+def _pull_scan(
+    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
+) -> Cotangents:
+    scan, body, length = node.op, node.attrs["body"], node.attrs["length"]
     consts, carries = node.attrs["consts"], node.attrs["carries"]
     walked = consts + carries
     carry_bytes = sum(x.type.size * x.type.itemsize for x in body.inputs[consts:walked])
@@ -199,12 +230,14 @@ def _scan_in_blocks(node: Node, inputs: Sequence[Entry]) -> list[Entry]:
     ]
     inner = build_subgraph(
         [*inputs[:walked], *(TensorType(x.shape[1:], x.dtype) for x in rows)],
-        lambda *entries: scan(*entries, **(node.attrs | {"length": block})).outputs,
+        lambda *entries: node.op(*entries, **(node.attrs | {"length": block})).outputs,
     )
-    most = scan(*inputs[:walked], *rows, **(node.attrs | {"body": inner, "length": blocks})).outputs
+    most = node.op(
+        *inputs[:walked], *rows, **(node.attrs | {"body": inner, "length": blocks})
+    ).outputs
     last_rows = [getitem(x, index=rest) for x in inputs[walked:]]
     remaining = node.attrs | {"length": length - blocks * block}
-    last = scan(*inputs[:consts], *most[:carries], *last_rows, **remaining).outputs
+    last = node.op(*inputs[:consts], *most[:carries], *last_rows, **remaining).outputs
     stacks = []
     for stack, end in zip(most[carries:], last[carries:], strict=True):
         parts = reshape(stack, shape=(blocks * block, *end.shape[1:])), end
@@ -219,7 +252,9 @@ def _swap_first(x: Entry) -> Entry:
     return transpose(x, axes=[1, 0, *range(2, len(x.shape))])
 
 
-def _batch_body(body: Subgraph, batched: Flags, size: int, wanted: Flags) -> Subgraph:
+def _batch_body(
+    batch_graph: BatchGraph, body: Subgraph, batched: Flags, size: int, wanted: Flags
+) -> Subgraph:
     """The body from batches of the flagged inputs to batches of the `wanted` outputs."""
 
     def build(*entries: Entry) -> list[Entry]:
@@ -233,18 +268,20 @@ def _batch_body(body: Subgraph, batched: Flags, size: int, wanted: Flags) -> Sub
     return build_subgraph(likes, build)
 
 
-def _batch_scan(node: Node, inputs: Sequence[Entry], batched: Flags, size: int) -> list[Entry]:
+def _batch_scan(
+    batch_graph: BatchGraph, node: Node, inputs: Sequence[Entry], batched: Flags, size: int
+) -> list[Entry]:
     body, consts, carries = (node.attrs[key] for key in ("body", "consts", "carries"))
     walked = consts + carries
     flags, outputs = _spread_through_carry(
         batched, consts, carries, lambda given: _reached(body, given)
     )
-    wide = _batch_body(body, flags, size, outputs)
+    wide = _batch_body(batch_graph, body, flags, size, outputs)
     operands = [
         spread(x, was or not now, size) if n < walked else _swap_first(x) if was else x
         for n, (x, was, now) in enumerate(zip(inputs, batched, flags, strict=True))
     ]
-    results = scan(*operands, **(node.attrs | {"body": wide})).outputs
+    results = node.op(*operands, **(node.attrs | {"body": wide})).outputs
     return [
         (x if n < carries else _swap_first(x)) if flag else spread(x, False, size)
         for n, (x, flag) in enumerate(zip(results, outputs, strict=True))
@@ -259,7 +296,9 @@ def _reached(body: Subgraph, flags: Flags) -> list[bool]:
     return [output.node in reached for output in body.outputs]
 
 
-def _batch_while(node: Node, inputs: Sequence[Entry], batched: Flags, size: int) -> Any:
+def _batch_while(
+    batch_graph: BatchGraph, node: Node, inputs: Sequence[Entry], batched: Flags, size: int
+) -> Replacement:
     """Only for a test that is the same across the batch. Any other runs one member at a time."""
     test, body = node.attrs["test"], node.attrs["body"]
     carries = len(body.outputs)
@@ -272,24 +311,28 @@ def _batch_while(node: Node, inputs: Sequence[Entry], batched: Flags, size: int)
         spread(x, was or not now, size) for x, was, now in zip(inputs, batched, flags, strict=True)
     ]
     wide_test, wide_body = (
-        _batch_body(test, flags, size, [False]),
-        _batch_body(body, flags, size, outputs),
+        _batch_body(batch_graph, test, flags, size, [False]),
+        _batch_body(batch_graph, body, flags, size, outputs),
     )
-    results = while_loop(*operands, test=wide_test, body=wide_body).outputs
+    results = node.op(*operands, test=wide_test, body=wide_body).outputs
     return [spread(x, flag, size) for x, flag in zip(results, outputs, strict=True)]
 
 
-def _batch_cond(node: Node, inputs: Sequence[Entry], batched: Flags, size: int) -> Any:
+def _batch_cond(
+    batch_graph: BatchGraph, node: Node, inputs: Sequence[Entry], batched: Flags, size: int
+) -> Replacement:
     """Where the members choose differently, each runs only its own branch, one at a time."""
     if batched[0]:
         return None
     every = [True] * node.num_outputs
     branches = {
-        key: _batch_body(body, batched[1:], size, every) for key, body in node.attrs.items()
+        key: _batch_body(batch_graph, body, batched[1:], size, every)
+        for key, body in node.attrs.items()
     }
-    return cond(*inputs, **branches).outputs
+    batch: Node = node.op(*inputs, **branches)
+    return batch.outputs
 
 
-scan.derivative, scan.batch = Joint(_pull_scan, _push_loop), _batch_scan
-while_loop.derivative, while_loop.batch = Joint(_pull_while, _push_loop), _batch_while
-cond.derivative, cond.batch = Joint(_pull_cond, _push_cond), _batch_cond
+SCAN = ControlRules(_pull_scan, _push_loop, _batch_scan)
+WHILE = ControlRules(_pull_while, _push_loop, _batch_while)
+COND = ControlRules(_pull_cond, _push_cond, _batch_cond)

@@ -9,10 +9,10 @@ from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.rules import SkipPrimitives, call_operator_rule
 from nnvm._core.graph.values import TensorType
-from nnvm.ops.environment import Environment
-from nnvm.ops.registry import Replacement
-from nnvm.ops.sources import new_variable
-from nnvm.ops.subgraph import Subgraph
+from nnvm.ir.environment import Environment
+from nnvm.ir.operator import Replacement
+from nnvm.ir.sources import new_variable
+from nnvm.ir.subgraph import Subgraph
 
 if TYPE_CHECKING:
     from nnvm.ops.functions import FunctionLibrary

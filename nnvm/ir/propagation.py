@@ -5,26 +5,41 @@ integers, named sizes and None.
 """
 
 from collections import OrderedDict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rules import evaluate
 from nnvm._core.graph.values import MAX_RANK, TensorType
-from nnvm.ops.sources import constant, variable
 
 if TYPE_CHECKING:
-    from nnvm.ops.environment import Environment
+    from nnvm.ir.environment import Environment
 
 LARGEST_EVALUATED = 2**20
 LARGEST_CACHED_BYTES = 1024
 MOST_CACHED = 4096
 
-# Operator attributes. The first gives a value from the input types. The others give a partly known
-# one from the inputs' values: by moving elements, or by arithmetic.
-FROM_TYPES, MOVES_SIZES, COMBINES_SIZES = "value_from_types", "moves_sizes", "combines_sizes"
+
+class SizeRule(NamedTuple):
+    """How an operator gives a value whose items may be named sizes. One field is set."""
+
+    from_types: Callable[..., object] | None = None  # `(*types, **attrs)`, as `shape` does
+    moves: Callable[..., object] | None = None  # `(*values, **attrs)`, and only moves items
+    computes: Callable[..., object] | None = None  # the same, with arithmetic
+
+
+_NO_RULE = SizeRule()
+
+
+def is_variable(node: Node) -> bool:
+    return node.op.fusion == Fusion.SOURCE and not node.op.pure
+
+
+def _size_rule(node: Node) -> SizeRule:
+    return node.op.on_sizes or _NO_RULE
 
 
 class ValueFinder:
@@ -57,10 +72,10 @@ class ValueFinder:
 
     def _is_settled(self, node: Node, values: list[Any], may_change: set[Node]) -> bool:
         """Whether no refinement of a shape could change the values."""
-        rules = node.op.extra_attrs
-        if FROM_TYPES in rules or any(x.node in may_change for x in node.inputs):
+        rule = _size_rule(node)
+        if rule.from_types or any(x.node in may_change for x in node.inputs):
             return False
-        if MOVES_SIZES in rules or COMBINES_SIZES in rules:
+        if rule.moves or rule.computes:
             return all(map(_is_exact, values)) or not _is_wide(self._environment.type_of(node))
         return True
 
@@ -70,10 +85,10 @@ class ValueFinder:
             if len(self.cache) > MOST_CACHED:
                 self.cache.popitem(last=False)
 
-    def _partial_rule(self, node: Node) -> Any:
-        rule = node.op.extra_attrs.get(MOVES_SIZES)
+    def _partial_rule(self, node: Node) -> Callable[..., object] | None:
+        rule = _size_rule(node).moves
         if rule is None and self._environment.settings.evaluate_constants:
-            rule = node.op.extra_attrs.get(COMBINES_SIZES)
+            rule = _size_rule(node).computes
         if rule is None:
             return None
         types = map(self._environment.type_of, (node, *node.inputs))
@@ -83,13 +98,13 @@ class ValueFinder:
         if not (self._environment.settings.evaluate_constants and node.op.reference):
             return False
         # A plan would keep the value, though the operator may give another on a later call.
-        is_fixed = node.op.pure or (node.op.get_attr("may_repeat") and ACTIVE_TRACE.get() is None)
+        is_fixed = node.op.pure or (node.op.traits.may_repeat and ACTIVE_TRACE.get() is None)
         return bool(is_fixed) and self._environment.type_of(node).size <= LARGEST_EVALUATED
 
     def _next_operand(self, node: Node, found: dict[Node, list[Any]]) -> Node | None:
         """An operand whose value is still to be found, unless it could make no difference."""
         takes_partial = self._partial_rule(node) is not None
-        if FROM_TYPES in node.op.extra_attrs or not (takes_partial or self._can_evaluate(node)):
+        if _size_rule(node).from_types or not (takes_partial or self._can_evaluate(node)):
             return None
         for operand in node.inputs:
             if operand.node not in found:
@@ -99,12 +114,12 @@ class ValueFinder:
         return None
 
     def _evaluate(self, node: Node, found: dict[Node, list[Any]]) -> list[Any]:
-        if node.op is constant:
-            return [node.attrs["value"].value]
-        if node.op is variable:
+        if is_variable(node):
             return [self._environment.variable_value(node)]
+        if node.op.fusion == Fusion.SOURCE:
+            return [node.attrs["value"].value]
         type_of = self._environment.type_of
-        if rule := node.op.extra_attrs.get(FROM_TYPES):
+        if rule := _size_rule(node).from_types:
             return [_tidy(rule(*map(type_of, node.inputs), **node.attrs), type_of(node))]
         values = [found[x.node][x.index] if x.node in found else None for x in node.inputs]
         types = [type_of(output) for output in node.outputs]

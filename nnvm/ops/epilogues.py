@@ -8,17 +8,11 @@ import numpy as np
 
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite
-from nnvm._core.schedule.products import Finish
 from nnvm.errors import DTypeError, ShapeError
-from nnvm.ops.registry import Attribute, Operator
-from nnvm.ops.shapes import merge_types
+from nnvm.ir.operator import Attribute, Operator
+from nnvm.ir.shapes import merge_types
+from nnvm.ir.work import Epilogue
 
-Planner = Callable[[CallSite, Finish], list[Task]]
-
-# Operator attributes: a node to its finished operator or None, and whether it may round otherwise.
-FINISHED, MAY_REASSOCIATE = "finished", "may_reassociate"
 TERMS = ("scale", "shift", "residual")
 
 
@@ -39,23 +33,31 @@ def own_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attrs.items() if key not in _ATTRS}
 
 
-def finishing_kernel(planner: Planner) -> Callable[[CallSite], list[Task]]:
-    """What runs a product, or its finished form."""
-
-    def lower(site: CallSite) -> list[Task]:
-        tasks: list[Task] = []
-        attrs = site.node.attrs
-        places = [site.compact(place, tasks) for place in site.inputs[2:]]
-        terms = dict(zip(attrs.get("terms", ()), places, strict=True))
-        finish = Finish(**terms, low=attrs.get("low", -math.inf), high=attrs.get("high", math.inf))
-        return [*tasks, *planner(site, finish)]
-
-    return lower
+def epilogue_of(node: Node) -> Epilogue:
+    return Epilogue(**{key: node.attrs[key] for key in _ATTRS if key in node.attrs})
 
 
-def add_finished_form(
-    product: Operator, planner: Planner, applies: Callable[[Node], bool] = bool
-) -> None:
+class Product(Operator):
+    """A product that can take over the work after it, where `takes_epilogue(node)` holds.
+
+    `with_epilogue` is the operator that it then becomes. With `may_reassociate`, it also takes
+    steps that change its rounding.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        takes_epilogue: Callable[[Node], bool] = lambda node: True,
+        may_reassociate: bool = False,
+        **definition: Any,
+    ) -> None:
+        super().__init__(name, fusion=Fusion.OPAQUE, **definition)
+        self.takes_epilogue, self.may_reassociate = takes_epilogue, may_reassociate
+        self.with_epilogue = _with_epilogue(self)
+
+
+def _with_epilogue(product: Operator) -> Operator:
     def infer(a: TensorType, b: TensorType, *given: TensorType, **attrs: Any) -> TensorType:
         result: TensorType = product.infer(a, b, **own_attrs(attrs))
         if not result.is_static or len(given) != len(attrs["terms"]):
@@ -75,13 +77,12 @@ def add_finished_form(
             result = result * value if term == "scale" else result + value
         return np.clip(result, attrs["low"], attrs["high"])
 
-    finished = Operator(
+    return Operator(
         f"_finished_{product.name.lstrip('_')}",
         inputs=(*product.inputs, "*terms"),
         attrs=product.attrs | _ATTRS,
         infer=infer,
         fusion=Fusion.OPAQUE,
         reference=reference,
-        kernel=lambda node: finishing_kernel(planner),
+        kernel=product.kernel,
     )
-    product.set_attr(FINISHED, lambda node: finished if applies(node) else None)

@@ -1,12 +1,10 @@
-"""Chooses how a convolution runs, and plans it.
+"""Lowers convolutions.
 
 The data has the axes (batch, *positions, channels), and the weights (*kernel, channels, filters).
-A slide is (kernel, stride, dilation, padding before, padding after).
 """
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,60 +15,34 @@ from nnvm._core.kernels.product import ROWS_AT_ONCE, Product
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.call_site import CallSite, Place
-from nnvm._core.schedule.products import (
-    Axes,
+from nnvm._support.integers import ceil_div
+from nnvm.ir import work
+from nnvm.ops.network.convolution_methods import count_patches
+from nnvm.passes.lowering.products import (
     Finish,
     Left,
     Matrices,
     Result,
+    StridedAxes,
+    place_epilogue,
     plan_product,
     right_from_constant,
     right_in_memory,
 )
-
-Slides = Sequence[tuple[int, int, int, int, int]]
 
 # By the size of a square: what takes three taps to their transform.
 _WEIGHT_TRANSFORMS = {
     2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
     4: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
 }
-# In multiplications: fetching one weight from memory, and transforming one number.
-_FETCH_COST, _TRANSFORM_COST = 12, 10
-_FEWEST_WINOGRAD_CHANNELS = 8
-_MOST_TRANSFORMED_WEIGHTS = 3 * 2**20
 _OWN_SLAB_BYTES, _SHARED_SLAB_BYTES, _MOST_BYTES_IN_CACHE = 192 * 1024, 4 * 2**20, 640 * 1024
 _LINE = 64
 
 
-def is_depthwise(weights: tuple[int, ...], groups: int) -> bool:
-    return weights[-2:] == (1, groups) and groups > 1
-
-
-def winograd_size(result: tuple[int, ...], channels: int, slides: Slides) -> int:
-    """The side of the squares that cost least, or 0, for float32 constants in one group."""
-    filters = result[-1]
-    if [slide[:3] for slide in slides] != [(3, 1, 1)] * 2:
-        return 0
-    if min(channels, filters) < _FEWEST_WINOGRAD_CHANNELS:
-        return 0
-    costs = {0: 9 * channels * filters * max(math.prod(result[:-1]), _FETCH_COST)}
-    for size in _WEIGHT_TRANSFORMS:
-        places, patches = (size + 2) ** 2, _count_patches(result, size)
-        if places * channels * filters <= _MOST_TRANSFORMED_WEIGHTS or patches > 4 * _FETCH_COST:
-            products = channels * filters * (patches + _FETCH_COST / 2)
-            costs[size] = int(
-                places * (products + patches * (channels + filters) * _TRANSFORM_COST)
-            )
-    return min(costs, key=costs.__getitem__)
-
-
-def _count_patches(result: tuple[int, ...], size: int) -> int:
-    return result[0] * -(-result[1] // size) * -(-result[2] // size)
-
-
-def plan_depthwise(site: CallSite, finish: Finish, slides: Slides) -> list[Task]:
+def lower_depthwise(convolution: work.DepthwiseConvolution, site: CallSite) -> list[Task]:
+    slides = convolution.slides
     tasks: list[Task] = []
+    finish = place_epilogue(convolution.epilogue, site, tasks)
     x, constant = _with_adjacent_channels(site, tasks), site.constant(1)
     if constant is None:
         weights = site.compact(site.inputs[1], tasks)
@@ -84,22 +56,24 @@ def _with_adjacent_channels(site: CallSite, tasks: list[Task]) -> Place:
     return x if x.layout.strides[-1] == x.layout.dtype.itemsize else site.compact(x, tasks)
 
 
-def plan_direct(site: CallSite, finish: Finish, slides: Slides, groups: int) -> list[Task]:
+def lower_direct(convolution: work.DirectConvolution, site: CallSite) -> list[Task]:
     """A product whose rows are the windows of data that has been padded already."""
+    slides, groups = convolution.slides, convolution.groups
     tasks: list[Task] = []
+    finish = place_epilogue(convolution.epilogue, site, tasks)
     x, (out,) = _with_adjacent_channels(site, tasks), site.outputs
     itemsize, (batch_stride, *strides, _) = x.layout.dtype.itemsize, x.layout.strides
     channels, filters = x.layout.shape[-1] // groups, out.layout.shape[-1] // groups
     moves = [stride * slide[1] for stride, slide in zip(strides, slides, strict=True)]
-    window = Axes.merged(
+    window = StridedAxes.merged(
         [*(slide[0] for slide in slides), channels],
         [*(stride * slide[2] for stride, slide in zip(strides, slides, strict=True)), itemsize],
     )
     outer = zip(window.extents[:-1], window.strides[:-1], strict=True)
     offsets = [[n * stride for n in range(extent)] for extent, stride in outer]
     left = Left(
-        Axes((groups,), (channels * itemsize,)),
-        Axes.merged(out.layout.shape[:-1], [batch_stride, *moves]),
+        StridedAxes((groups,), (channels * itemsize,)),
+        StridedAxes.merged(out.layout.shape[:-1], [batch_stride, *moves]),
         list(map(sum, itertools.product(*offsets))),
         window.extents[-1],
         window.strides[-1],
@@ -107,7 +81,10 @@ def plan_direct(site: CallSite, finish: Finish, slides: Slides, groups: int) -> 
     if (constant := site.constant(1)) is not None:
         right, weights = right_from_constant(site, constant, _by_group, groups)
     else:
-        weights, batch = site.compact(site.inputs[1], tasks), Axes((groups,), (filters * itemsize,))
+        weights, batch = (
+            site.compact(site.inputs[1], tasks),
+            StridedAxes((groups,), (filters * itemsize,)),
+        )
         right = right_in_memory(batch, filters, groups * filters * itemsize, itemsize, itemsize)
     result = Result(groups * filters * itemsize, filters * itemsize, filters * itemsize)
     return [*tasks, Product(plan_product(left, right, result, itemsize), x, weights, out, finish)]
@@ -121,27 +98,31 @@ def _by_group(weights: NDArray[Any], groups: int) -> Matrices:
     )
 
 
-def plan_winograd(site: CallSite, finish: Finish, slides: Slides, size: int) -> list[Task]:
+def lower_winograd(convolution: work.WinogradConvolution, site: CallSite) -> list[Task]:
+    slides, size = convolution.slides, convolution.size
     tasks: list[Task] = []
+    finish = place_epilogue(convolution.epilogue, site, tasks)
     x, (out,), constant = _with_adjacent_channels(site, tasks), site.outputs, site.constant(1)
     assert constant is not None
     channels, filters = constant.shape[-2:]
     right, weights = right_from_constant(site, constant, _transform_weights, size)
-    places, patches = (size + 2) ** 2, _count_patches(out.layout.shape, size)
+    places, patches = (size + 2) ** 2, count_patches(out.layout.shape, size)
     # An odd count of lines between patches spreads them over the cache.
-    x_place, out_place = (-(-count * 4 // _LINE) * _LINE for count in (channels, filters))
+    x_place, out_place = (ceil_div(count * 4, _LINE) * _LINE for count in (channels, filters))
     x_patch, out_patch = places * x_place + _LINE, places * out_place + _LINE
 
     is_cached = places * channels * filters * 4 <= _MOST_BYTES_IN_CACHE
     most = (_OWN_SLAB_BYTES if is_cached else _SHARED_SLAB_BYTES) // (x_patch + out_patch)
     most = max(min(most, patches // 8 if is_cached else most), 2 * ROWS_AT_ONCE)
-    slab = -(-patches // (-(-patches // most) * ROWS_AT_ONCE)) * ROWS_AT_ONCE
+    slab = ceil_div(patches, ceil_div(patches, most) * ROWS_AT_ONCE) * ROWS_AT_ONCE
     shared = None
     if not is_cached:
         layout = ArrayLayout(np.dtype(np.uint8), (slab * (x_patch + out_patch),), (1,))
         shared = Place(*site.workspace(layout.shape[0]), layout)
 
-    left = Left(Axes((places,), (x_place,)), Axes((slab,), (x_patch,)), [0], channels, 4)
+    left = Left(
+        StridedAxes((places,), (x_place,)), StridedAxes((slab,), (x_patch,)), [0], channels, 4
+    )
     plan = plan_product(left, right, Result(out_patch, out_place), 4)
     product = Product(plan, None, weights, None, Finish())
     zeros, corner = site.hold(np.zeros(channels, np.float32)), (slides[0][3], slides[1][3])

@@ -11,21 +11,19 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Handle, Node, Op, as_entry
 from nnvm._core.graph.values import MAX_RANK, TensorType, format_shape
 from nnvm.errors import ArgumentError, DTypeError, NNVMError, ShapeError
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.dims import canonical, is_never_negative
-from nnvm.ops.environment import RuleContext
-from nnvm.ops.indexing import Slice, getitem
-from nnvm.ops.registry import LAZY_OPERATORS, OPERATORS, REGISTERING, Attribute, Fed, Operator
-from nnvm.ops.shapes import relax_shapes
-from nnvm.ops.sizes import shape
-from nnvm.ops.views import reshape
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.dims import canonical, is_never_negative
+from nnvm.ir.environment import RuleContext
+from nnvm.ir.operator import Attribute, Dynamic, Operator, Traits
+from nnvm.ir.registry import LAZY_OPERATORS, OPERATORS, REGISTERING
+from nnvm.ir.shapes import relax_shapes
 
 _PREFIX = "_dynamic_"
 _MOST_AXIS_CHOICES = 64
@@ -34,11 +32,31 @@ _MOST_AXIS_CHOICES = 64
 _UNKNOWN, _ANY_NUMBER = "?", "..."
 
 
+class Slice(NamedTuple):
+    """A slice that can be hashed."""
+
+    start: int | None = None
+    stop: int | None = None
+    step: int | None = None
+
+
 @dataclass(frozen=True)
 class Hole:
     """Stands for the value of an input."""
 
     position: int
+
+
+class DynamicOperator(Operator):
+    """An operator whose attributes that are marked `dynamic` take symbols and named sizes."""
+
+    def build(self, inputs: Sequence[object], attrs: Mapping[str, object]) -> Node:
+        try:
+            return Node(self, inputs, self.parse_attrs(attrs))
+        except ArgumentError:
+            if node := _build_twin(self, inputs, attrs):
+                return node
+            raise
 
 
 def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -59,9 +77,9 @@ def _holes(value: Any) -> list[Hole]:
     return [leaf for leaf in _leaves(value) if isinstance(leaf, Hole)]
 
 
-def build_fed(op: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Node | None:
+def _build_twin(op: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Node | None:
     """The node for a call whose attributes hold symbols or named sizes, or None if none do."""
-    fed: list[Entry] = []
+    computed: list[Entry] = []
 
     def take(leaf: Any) -> Any:
         if isinstance(leaf, str) and inputs:
@@ -69,17 +87,17 @@ def build_fed(op: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> 
         is_symbol = isinstance(leaf, Handle) and not hasattr(type(leaf), "__index__")
         if not (is_symbol or isinstance(leaf, Entry)):
             return leaf
-        fed.append(as_entry(leaf))
-        return Hole(len(fed) - 1)
+        computed.append(as_entry(leaf))
+        return Hole(len(computed) - 1)
 
     attrs = {
-        name: _map_leaves(take, value) if name in op.attrs and op.attrs[name].fed else value
+        name: _map_leaves(take, value) if name in op.attrs and op.attrs[name].dynamic else value
         for name, value in attrs.items()
     }
-    if not fed:
+    if not computed:
         return None
     twin = _twin(op)
-    return Node(twin, [*fed, *inputs], twin.parse_attrs(attrs))
+    return Node(twin, [*computed, *inputs], twin.parse_attrs(attrs))
 
 
 def _named_size(x: Entry, name: str) -> Entry:
@@ -88,10 +106,10 @@ def _named_size(x: Entry, name: str) -> Entry:
         raise ArgumentError(
             f"'{name}' is not a size of {format_shape(x.shape)}; compute it from sym.shape(...)"
         )
-    return getitem(shape(x), index=x.shape.index(dim))
+    return OPERATORS["getitem"](OPERATORS["shape"](x), index=x.shape.index(dim))
 
 
-def _convert_unless_fed(convert: Callable[[Any], Any], value: Any) -> Any:
+def _convert_static(convert: Callable[[Any], Any], value: Any) -> Any:
     def check(leaf: Any) -> Any:
         return leaf if leaf in (None, ...) or type(leaf) is Hole else operator.index(leaf)
 
@@ -114,13 +132,13 @@ def _twin(op: Operator) -> Operator:
 def _new_twin(op: Operator) -> Operator:
     return Operator(
         _PREFIX + op.name,
-        inputs=("*fed_and_inputs",),
+        inputs=("*values_and_inputs",),
         attrs={
-            name: Attribute(functools.partial(_convert_unless_fed, each.convert), each.default)
+            name: Attribute(functools.partial(_convert_static, each.convert), each.default)
             for name, each in op.attrs.items()
         },
         num_outputs=op.num_outputs,
-        reads_context=True,
+        traits=Traits(reads_context=True),
         infer=functools.partial(_infer, op),
         reference=functools.partial(_reference, op),
         expand=functools.partial(_expand, op),
@@ -134,14 +152,14 @@ def static_name(op: Op) -> str:
 
 def _register_twin(name: str) -> None:
     op = OPERATORS.get(name.removeprefix(_PREFIX))
-    if op is not None and any(attribute.fed for attribute in op.attrs.values()):
+    if isinstance(op, DynamicOperator):
         _twin(op)
 
 
 LAZY_OPERATORS.append(_register_twin)
 
 
-def _count_fed(op: Operator, attrs: Mapping[str, Any], inputs: int) -> int:
+def _count_holes(op: Operator, attrs: Mapping[str, Any], inputs: int) -> int:
     positions = sorted(hole.position for value in attrs.values() for hole in _holes(value))
     if positions != list(range(len(positions))):
         raise ArgumentError("the attributes do not name the computed inputs one by one")
@@ -158,13 +176,13 @@ def _fill(attrs: Mapping[str, Any], values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _reference(op: Operator, *values: Any, **attrs: Any) -> Any:
-    count = _count_fed(op, attrs, len(values))
+    count = _count_holes(op, attrs, len(values))
     given = op.parse_attrs(_fill(attrs, [np.asarray(value).tolist() for value in values[:count]]))
     return op.reference(*values[count:], **given)
 
 
 def _expand(op: Operator, node: Node, decomposer: Decomposer) -> Node | None:
-    count = _count_fed(op, node.attrs, len(node.inputs))
+    count = _count_holes(op, node.attrs, len(node.inputs))
     values = [decomposer.value_of(entry, node) for entry in node.inputs[:count]]
     if any(value is None for value in values):
         return None
@@ -173,7 +191,7 @@ def _expand(op: Operator, node: Node, decomposer: Decomposer) -> Node | None:
 
 
 def _infer(op: Operator, *types: TensorType, context: RuleContext, **attrs: Any) -> TensorType:
-    count = _count_fed(op, attrs, len(types))
+    count = _count_holes(op, attrs, len(types))
     vectors = {
         value.position
         for name, value in attrs.items()
@@ -191,8 +209,8 @@ def _infer(op: Operator, *types: TensorType, context: RuleContext, **attrs: Any)
         is_rank_open |= _ANY_NUMBER in leaves
         if not any(isinstance(leaf, str) for leaf in leaves):
             filled[name] = attribute.convert(filled[name])
-        elif attribute.fed is Fed.SIZES:
-            filled[name] = _as_sizes(op, filled[name], attribute)
+        elif attribute.dynamic is not Dynamic.AXIS:
+            filled[name] = _as_sizes(filled[name], attribute)
         else:
             axes = [] if is_rank_open else _possible_axes(operands[0], len(leaves))
             is_rank_open |= not axes
@@ -241,16 +259,19 @@ def _sizes_in(context: RuleContext, position: int, known: TensorType, may_be_vec
     return marked if items.ndim else marked[0]
 
 
-def _as_sizes(op: Operator, value: Any, attribute: Attribute) -> Any:
+def _as_sizes(value: Any, attribute: Attribute) -> Any:
     """An attribute that is known in part, as its shape rule takes it."""
     _check_known_items(attribute.convert, value, str)
     if not _takes_vector(attribute):
         return _as_size(value)
     items = value if type(value) is tuple else (value,)
-    if op is getitem:  # any integer drops its axis, and a slice keeps its marks
+    if (
+        attribute.dynamic is Dynamic.INDEX
+    ):  # any integer drops its axis, and a slice keeps its marks
         return tuple(0 if isinstance(item, str) else item for item in items)
     sizes = tuple(map(_as_size, items))
-    if op is reshape and -1 not in sizes:  # a formula that comes to -1 would mean "the rest"
+    if attribute.dynamic is Dynamic.NEW_SHAPE and -1 not in sizes:
+        # A formula that comes to -1 would mean "the rest".
         return tuple(size if _stands_for_itself(size) else None for size in sizes)
     return sizes
 

@@ -1,0 +1,5 @@
+"""Integer arithmetic that Python lacks."""
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
