@@ -25,8 +25,8 @@ find_strays = '''
 import pathlib, sys
 package = pathlib.Path(sys.argv[1])
 for path in package.rglob("*"):
-    is_template = path.match("kernels/level.pyi") or path.match("kernels/products.pyi")
-    is_stray = path.suffix not in (".py", ".pyi", ".typed") or path.name == "render.py"
+    is_template = path.match("kernels/products.pyi")
+    is_stray = path.suffix not in (".json", ".py", ".pyi", ".typed") or path.name == "render.py"
     if path.is_file() and (is_template or is_stray):
         print(path.relative_to(package))
 '''

@@ -1,6 +1,9 @@
 extensions = {
+  'backend': [
+    'avx2', 'avx512', 'backend', 'compiler', 'expansions', 'legalizer', 'registers', 'x86',
+    'x86_assembler',
+  ],
   'calls': ['dispatch', 'state_lock', 'tape', 'trees'],
-  'codegen': ['avx2', 'avx512', 'backend', 'generator', 'microcode', 'runs'],
   'eager': ['operators', 'recording', 'storage', 'sweep'],
   'graph': [
     'colouring', 'composition', 'gradient', 'indexed_graph', 'inference', 'node', 'node_table',
@@ -10,28 +13,34 @@ extensions = {
     'callback', 'convolution', 'indexed', 'kernel', 'linalg', 'product', 'selection', 'sequences',
     'sparse',
   ],
-  'runtime': [
-    'allocator', 'control', 'instruction', 'loop', 'program', 'system', 'task', 'thread_pool',
+  'loops': [
+    'builder', 'callouts', 'forms', 'interpreter', 'ir', 'liveness', 'printer', 'semantics',
+    'target', 'vectorizer', 'verifier',
   ],
+  'runtime': ['allocator', 'loop', 'program', 'system', 'task', 'thread_pool'],
   'schedule': [
-    'address_space', 'body', 'call_site', 'finishing', 'fusion', 'interleaving', 'lowering',
-    'memory', 'placement', 'schedule',
+    'address_space', 'call_site', 'control', 'emitter', 'fusion', 'groups', 'lowering', 'memory',
+    'nest', 'nest_writer', 'placement', 'schedule', 'stages', 'tiling', 'totals',
   ],
 }
 
 # Only the kernels gain from the highest level, which takes much longer to build.
 optimization = get_option('optimization') == '3' ? '2' : get_option('optimization')
 # These have loops over items of their own.
-loop_flags = {'indexed': ['-ftree-vectorize', '-funroll-loops']}
+loop_flags = {
+  'indexed': ['-ftree-vectorize', '-funroll-loops'],
+  'semantics': ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math'],
+}
+math_dep = cc.find_library('m', required: false)
 
 foreach folder, names : extensions
   foreach name : names
     py.extension_module(
       name,
       folder / name + '.pyx',
-      dependencies: [numpy_dep],
+      dependencies: [numpy_dep, math_dep],
       include_directories: 'runtime',
-      c_args: loop_flags.get(name, []),
+      c_args: ['-fno-strict-aliasing'] + loop_flags.get(name, []),
       cython_args: ['-X', 'auto_pickle=False'],
       override_options: ['optimization=' + optimization],
       install: true,

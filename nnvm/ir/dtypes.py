@@ -22,7 +22,3 @@ def result_dtype(*types: TensorType) -> DType | None:
     return np.result_type(*(operand for _, operand, _ in operands))
 
 
-def signature(*dtypes: DType, results: int = 1) -> str:
-    """The spelling of `ufunc.types`, such as `dd->d`."""
-    chars = "".join(dtype.char for dtype in dtypes)
-    return f"{chars[:-results]}->{chars[-results:]}"

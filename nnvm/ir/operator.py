@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnvm._core.graph.node import Entry, Fusion, Node, Op
 from nnvm._core.graph.values import Attrs, TensorType
+from nnvm._core.loops.ir import Function
 from nnvm.errors import ArgumentError, InvalidValueError, NNVMError
 from nnvm.ir.environment import Environment
 from nnvm.ir.propagation import SizeRule
@@ -117,6 +118,7 @@ class Operator(Op):
         fusion: Fusion = Fusion.COMPOSITE,
         traits: Traits = _PLAIN_TRAITS,
         access: Access = _PLAIN_ACCESS,
+        scalar: Callable[[Node], Function | None] | None = None,
         kernel: Callable[[Node], object] | None = None,
         cost: int = 1,
     ) -> None:
@@ -136,7 +138,7 @@ class Operator(Op):
         self.reference, self.on_sizes = reference, on_sizes
         self.expand, self.decompose, self.simplify, self.lower = expand, decompose, simplify, lower
         self.derivative, self.batch = derivative, batch
-        self.traits, self.access, self.kernel = traits, access, kernel
+        self.traits, self.access, self.scalar, self.kernel = traits, access, scalar, kernel
         self.reads_table, self.overwrites = traits.reads_table, traits.overwrites  # for the core
         self.extra_attrs: dict[str, object] = {}
         OPERATORS[name] = self

@@ -6,9 +6,10 @@ These say what is to be done, and `nnvm.passes.lowering` makes the tasks that do
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.loops.ir import Function
 from nnvm.ir.subgraph import Subgraph
 
 # For each axis of positions: kernel size, stride, dilation, padding before, padding after.
@@ -17,10 +18,6 @@ Slides = Sequence[tuple[int, int, int, int, int]]
 
 class Work:
     """The base of the descriptions. Operands and results are those of the node."""
-
-    def __call__(self, site: Any) -> object:
-        """`CallSite.lower` calls whatever is not a kernel."""
-        return site.plan.lower(self, site)
 
 
 class Epilogue(NamedTuple):
@@ -76,6 +73,13 @@ class WritePieces(Work):
     """Copies the first input to the result, and each other input to its window there."""
 
     windows: Sequence[tuple[tuple[int, int, int], ...]]
+
+
+@dataclass(repr=False, eq=False)
+class Scatter(Work):
+    """Copies the first input to the result, and applies each value there at its position."""
+
+    apply: Function | Kernel
 
 
 @dataclass(repr=False, eq=False)

@@ -6,12 +6,12 @@ import numpy as np
 
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.kernels.indexed import index_checker
-from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.loops.ir import Function
 from nnvm.errors import DivisionError, DTypeError, InvalidValueError, NNVMError
 from nnvm.ir.operator import Attribute
 from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.elementwise import elementwise
+from nnvm.ops.forms.indexing import index_check
 from nnvm.ops.gather import INDEX
 
 
@@ -32,7 +32,7 @@ def _check_array(count: Any, limit: Any, **attrs: Any) -> Any:
     return count
 
 
-def _kernel(node: Node) -> Kernel:
+def _form(node: Node) -> Function:
     source, attrs = node.source, node.attrs
 
     def describe(count: int) -> Exception:
@@ -40,7 +40,7 @@ def _kernel(node: Node) -> Kernel:
         error.location = source.quote() if source else error.location
         return error
 
-    return index_checker(describe)
+    return index_check(describe)
 
 
 checked_count = elementwise(
@@ -49,7 +49,7 @@ checked_count = elementwise(
     attrs={"message": Attribute(str), "is_division": Attribute(bool, False)},
     infer=_infer,
     reference=_check_array,
-    kernel=_kernel,
+    scalar=_form,
     cost=4,
     doc="A count that is not negative. One that reaches the limit is an error.",
 )

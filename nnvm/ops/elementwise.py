@@ -1,24 +1,29 @@
 """What all elementwise operators share, and those that are not ufuncs: casts, copies and where."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rules import NearSources
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm._core.kernels.kernel import Kernel, tuned_kernel
-from nnvm._core.kernels.selection import part_kernel
+from nnvm._core.kernels.callback import PythonCall
+from nnvm._core.loops.forms import Value, part_types
+from nnvm._core.loops.ir import Function
 from nnvm.errors import RangeError
 from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Partials
-from nnvm.ir.dtypes import DType, result_dtype, signature
+from nnvm.ir.dtypes import DType, result_dtype
 from nnvm.ir.operator import Access, Attribute, NodeRule, Operator, Replacement
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes, check_broadcast, optional
 from nnvm.ir.sources import constant
+from nnvm.ops.forms.casts import cast_form
+from nnvm.ops.forms.table import form_of, is_long_double
 from nnvm.ops.registry import implements
 from nnvm.ops.views import broadcast_axes, broadcast_to, strided, view
 
@@ -91,11 +96,29 @@ def _simplify_astype(node: Node) -> Replacement:
     return node.inputs[0] if node.inputs[0].type == node.type else _sink_broadcasts(node)
 
 
-def _cast_kernel(node: Node) -> Kernel:
-    source, target = node.inputs[0].dtype, node.dtype
-    name = "copy" if source.char == target.char else "astype"
-    return tuned_kernel(name, signature(source, target))
+def _cast_form(node: Node) -> Function:
+    return cast_form(node.inputs[0].dtype, node.dtype)
 
+
+def _lower_astype(node: Node) -> Entry | None:
+    (x,) = node.inputs
+    needs_numpy = x.dtype != node.dtype and (is_long_double(x.dtype) or is_long_double(node.dtype))
+    return _convert_in_numpy(x, dtype=node.dtype) if needs_numpy else None
+
+
+def _convert_array(x: NDArray[np.generic], dtype: DType) -> NDArray[np.generic]:
+    return np.asarray(x if dtype.kind in "bc" else np.real(x)).astype(dtype)
+
+
+_convert_in_numpy = Operator(
+    "_convert_in_numpy",
+    attrs={"dtype": Attribute(numeric_dtype)},
+    infer=lambda x, dtype: TensorType(x.shape, dtype),
+    fusion=Fusion.OPAQUE,
+    reference=_convert_array,
+    kernel=lambda node: PythonCall(functools.partial(_convert_array, dtype=node.dtype), False),
+    doc="Converts to or from long double, which has no type in the loop IR.",
+)
 
 astype: Operator = elementwise(
     "astype",
@@ -105,8 +128,9 @@ astype: Operator = elementwise(
     on_sizes=SizeRule(moves=lambda x, dtype: x),
     decompose=lambda node: _convert_number(node.inputs[0], node.dtype),
     simplify=_simplify_astype,
+    lower=_lower_astype,
     derivative=Partials(lambda g, x, y: g),  # the sweeps convert it
-    kernel=_cast_kernel,
+    scalar=_cast_form,
     doc="Converts to another dtype.",
 )
 
@@ -123,7 +147,7 @@ copy = elementwise(
     decompose=lambda node: cast_operands(node, [node.dtype]),
     simplify=lambda node: node.inputs[0],
     derivative=Partials(lambda g, x, y: g),
-    kernel=_cast_kernel,
+    scalar=_cast_form,
     doc="The same values. It costs nothing unless memory is needed for them.",
 )
 
@@ -140,8 +164,10 @@ def _decompose_imag(node: Node) -> Entry | None:
     return None if node.inputs[0].dtype.kind == "c" else full_like(node.inputs[0], 0)
 
 
-def _part_kernel(node: Node) -> Kernel:
-    return part_kernel(node.dtype.itemsize, imaginary=node.op is imag)
+@functools.cache
+def _part_form(dtype: DType, is_imaginary: bool) -> Function:
+    half = len(part_types(dtype)) // 2
+    return form_of(lambda *parts: parts[half:] if is_imaginary else parts[:half], [dtype])
 
 
 real = elementwise(
@@ -150,7 +176,7 @@ real = elementwise(
     reference=np.real,
     decompose=_decompose_real,
     derivative=Partials(lambda g, x, y: g),
-    kernel=_part_kernel,
+    scalar=lambda node: _part_form(node.inputs[0].dtype, False),
     doc="The real part.",
 )
 
@@ -160,7 +186,7 @@ imag = elementwise(
     reference=np.imag,
     decompose=_decompose_imag,
     derivative=Partials(lambda g, x, y: g * -1j),
-    kernel=_part_kernel,
+    scalar=lambda node: _part_form(node.inputs[0].dtype, True),
     doc="The imaginary part.",
 )
 
@@ -175,6 +201,15 @@ def _links_of_choice(node: Node, position: int, value_of: ValueOf) -> Links:
     return links_where(is_taken, numbered(node), numbered(node.inputs[position]))
 
 
+@functools.cache
+def _where_form(dtype: DType) -> Function:
+    def choose(condition: Value, *parts: Value) -> list[Value]:
+        half = len(parts) // 2
+        return list(map(condition.select, parts[:half], parts[half:]))
+
+    return form_of(choose, [np.dtype(bool), dtype, dtype])
+
+
 where = elementwise(
     "where",
     inputs=("condition", "x", "y"),
@@ -186,7 +221,7 @@ where = elementwise(
         lambda g, condition, x, y, z: Cotangent(g, condition),
         lambda g, condition, x, y, z: Cotangent(g, OPERATORS["logical_not"](condition)),
     ),
-    kernel=lambda node: tuned_kernel("where", signature(np.dtype(bool), *[node.dtype] * 3)),
+    scalar=lambda node: _where_form(node.dtype),
     access=Access(dependence=_links_of_choice),
     cost=2,
     doc="Takes x where the condition holds and y elsewhere. The other adds nothing to a gradient.",
@@ -216,7 +251,7 @@ stop_gradient = elementwise(
     decompose=copy.decompose,
     lower=lambda node: node.inputs[0],
     derivative=Partials(None),
-    kernel=_cast_kernel,
+    scalar=_cast_form,
     doc="The same values, taken as constant by every derivative.",
 )
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm._core.kernels.indexed import index_checker, scatter_kernel, search_kernel, take_kernel
-from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.kernels.indexed import scatter_kernel, search_kernel
+from nnvm._core.loops.ir import Function
 from nnvm.errors import DTypeError, GradientError, IndexingError, NNVMError, ShapeError
+from nnvm.ir import work
 from nnvm.ir.axes import Axes
 from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Linear, Partials, Pullback
@@ -21,7 +22,8 @@ from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.batch_axis import align, spread
 from nnvm.ops.elementwise import cast, cast_operands, elementwise
 from nnvm.ops.registry import NUMPY_FUNCTIONS, implements
-from nnvm.ops.ufunc_family import find_kernel
+from nnvm.ops.forms.indexing import index_check, scatter_form, take_form
+from nnvm.ops.ufunc_family import element_function
 from nnvm.ops.ufuncs import add, equal
 from nnvm.ops.views import broadcast_to, reshape, strided
 
@@ -53,7 +55,7 @@ def _check_array(index: Any, size: Any, axis: int) -> Any:
 
 
 def at_line_of(node: Node, make_error: Callable[[int], NNVMError]) -> Callable[[int], NNVMError]:
-    """For a kernel that reports: its errors quote the line that built `node`."""
+    """For a check or a kernel that reports: its errors quote the line that built `node`."""
     source = node.source
 
     def describe(value: int) -> NNVMError:
@@ -64,9 +66,9 @@ def at_line_of(node: Node, make_error: Callable[[int], NNVMError]) -> Callable[[
     return describe
 
 
-def _checking_kernel(node: Node) -> Kernel:
+def _checking_form(node: Node) -> Function:
     size, axis = node.inputs[1].node.attrs.get("value"), node.attrs["axis"]
-    return index_checker(at_line_of(node, lambda index: _out_of_bounds(index, size, axis)))
+    return index_check(at_line_of(node, lambda index: _out_of_bounds(index, size, axis)))
 
 
 checked_index = elementwise(
@@ -75,7 +77,7 @@ checked_index = elementwise(
     attrs={"axis": Attribute(int, 0)},
     infer=_infer_checked,
     reference=_check_array,
-    kernel=_checking_kernel,
+    scalar=_checking_form,
     cost=4,
     doc="An index counted from the front. One that is out of range is an error.",
 )
@@ -141,7 +143,7 @@ take: Operator = Operator(
     derivative=Linear(_transpose_take),
     batch=_batch_take,
     access=Access(dependence=_links_of_take),
-    kernel=lambda node: take_kernel(node.type.itemsize, node.inputs[0].type.size),
+    scalar=lambda node: take_form(node.dtype),
     cost=6,
     doc="The items of a vector at positions that are known to be in range.",
 )
@@ -253,10 +255,14 @@ def _batch_scatter(
     )
 
 
-def _scatter_kernel(node: Node) -> Kernel:
+def _describe_scatter(node: Node) -> work.Scatter:
     mode, dtype = node.attrs["mode"], node.dtype
-    combine = None if mode == "set" else find_kernel(mode, getattr(np, mode), (dtype,) * 3)
-    return scatter_kernel(combine, dtype, node.type.size, node.inputs[1].type.size)
+    if mode == "set":
+        return work.Scatter(scatter_form(dtype, None))
+    combine = element_function(getattr(np, mode), (dtype, dtype), dtype)
+    if isinstance(combine, Function):
+        return work.Scatter(scatter_form(dtype, combine))
+    return work.Scatter(scatter_kernel(combine, node.type.size, node.inputs[1].type.size))
 
 
 def _scatter_axes(node: Node) -> Axes | None:
@@ -289,7 +295,7 @@ scatter: Operator = Operator(
     derivative=Pullback(_pull_scatter),
     batch=_batch_scatter,
     access=Access(axes=_scatter_axes, dependence=_links_of_scatter),
-    kernel=_scatter_kernel,
+    kernel=_describe_scatter,
     cost=8,
     doc="A vector with values applied in turn at positions that are known to be in range.",
 )

@@ -8,12 +8,13 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
-from nnvm._core.kernels.linalg import requirement_kernel, substitution_kernel
+from nnvm._core.kernels.linalg import substitution_kernel
 from nnvm.errors import DTypeError, InvalidValueError
 from nnvm.ir.decomposition import build_subgraph
 from nnvm.ir.operator import Attribute, Operator, Traits
 from nnvm.ops.control import cond
 from nnvm.ops.elementwise import elementwise, imag, where
+from nnvm.ops.forms.indexing import requirement
 from nnvm.ops.gather import at_line_of
 from nnvm.ops.linalg_family import (
     adjoint,
@@ -182,7 +183,7 @@ def _infer_flags(flags: TensorType) -> TensorType:
 require_finite = elementwise(
     "_linalg_require_finite",
     infer=_infer_flags,
-    kernel=lambda node: requirement_kernel(
+    scalar=lambda node: requirement(
         at_line_of(node, lambda _: InvalidValueError(NOT_FINITE))
     ),
     doc="Passes on the results of `isfinite`. A false one is an error.",

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm._core.kernels.kernel import Kernel, tuned_kernel
+from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.loops.ir import Function
 from nnvm.errors import ShapeError
 from nnvm.ir.derivatives import Cotangent, Pullback
 from nnvm.ir.dims import Dim, add_dims, multiply_dims
-from nnvm.ir.dtypes import DType, signature
+from nnvm.ir.dtypes import DType
 from nnvm.ir.dynamic_attributes import DynamicOperator
 from nnvm.ir.operator import Access, Attribute, Dynamic, Operator
 from nnvm.ir.propagation import SizeRule
@@ -28,7 +29,7 @@ from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.indexing import getitem
 from nnvm.ops.registry import implements
-from nnvm.ops.ufunc_family import find_kernel
+from nnvm.ops.ufunc_family import element_function
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
 
@@ -42,31 +43,25 @@ _ATTRS = {
 
 
 class Reducer(NamedTuple):
-    """The kernels of a reduction.
+    """A reduction's steps, each a form or a kernel.
 
-    `combine` takes a run into a run of totals, and `compensated_add` does so without losing
-    rounding errors. `fold` and `fold_rows` take a tile along its lanes or its rows, faster.
+    Only a sum of floats has `subtract` and `is_finite`, with which it keeps its rounding errors.
     """
 
-    dtype: DType
-    identity: Any
-    combine: Kernel
-    compensated_add: Kernel | None
-    fold: Kernel | None
-    fold_rows: Kernel | None
+    identity: np.generic
+    combine: Function | Kernel
+    subtract: Function | Kernel | None = None
+    is_finite: Function | Kernel | None = None
 
 
 @functools.cache
-def _reducer(ufunc: np.ufunc, char: str) -> Reducer:
-    dtype = np.dtype(char)
-    name = ufunc.__name__
-    combine = find_kernel(name, ufunc, (dtype,) * 3)
-    fold, fold_rows = (
-        tuned_kernel(f"{name}.{method}", signature(dtype, dtype, dtype))
-        for method in ("reduce", "reduce_rows")
-    )
-    compensated = tuned_kernel("compensated_add", char * 3) if ufunc is np.add else None
-    return Reducer(dtype, _identity(ufunc, dtype), combine, compensated, fold, fold_rows)
+def _reducer(ufunc: np.ufunc, dtype: DType) -> Reducer:
+    pair, identity = (dtype, dtype), _identity(ufunc, dtype)
+    combine = element_function(ufunc, pair, dtype)
+    if ufunc is not np.add or dtype.kind not in "fc":
+        return Reducer(identity, combine)
+    is_finite = element_function(np.isfinite, [dtype], np.dtype(bool))
+    return Reducer(identity, combine, element_function(np.subtract, pair, dtype), is_finite)
 
 
 def _identity(ufunc: np.ufunc, dtype: DType) -> Any:
@@ -134,7 +129,7 @@ def _reduction(
         reference=lambda x, **attrs: ufunc.reduce(x, **attrs),
         decompose=decompose,
         derivative=Pullback(pull) if partial else None,
-        kernel=lambda node: _reducer(ufunc, node.dtype.char),
+        kernel=lambda node: _reducer(ufunc, node.dtype),
         on_sizes=on_sizes,
         access=Access(combine=OPERATORS[ufunc.__name__]),
         cost=2,

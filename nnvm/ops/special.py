@@ -8,14 +8,14 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._core.kernels.kernel import tuned_kernel
 from nnvm._support.extras import require
 from nnvm.errors import DTypeError, GradientError
 from nnvm.ir.derivatives import Partial, Partials
-from nnvm.ir.dtypes import signature
 from nnvm.ir.operator import NodeRule, Operator, Traits
 from nnvm.ir.registry import LAZY_OPERATORS, REGISTERING
 from nnvm.ops.elementwise import cast_operands, elementwise, imag, real, where
+from nnvm.ops.forms import exponentials
+from nnvm.ops.forms.table import Forms
 from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.ufunc_family import adopt_ufunc, loop_dtypes, ufunc_operator
 from nnvm.ops.ufuncs import (
@@ -51,13 +51,15 @@ def _infer_erf(x: TensorType) -> TensorType:
     return TensorType(x.shape, np.dtype(np.float32 if x.dtype == np.float32 else np.float64))
 
 
+_ERF = Forms(floats=exponentials.erf)
+
 erf = elementwise(
     "erf",
     infer=_infer_erf,
     reference=np.vectorize(math.erf, otypes=[float]),
     decompose=lambda node: cast_operands(node, [node.dtype]),
     derivative=Partials(_erf_partial),
-    kernel=lambda node: tuned_kernel("erf", signature(node.dtype, node.dtype)),
+    scalar=lambda node: _ERF.find([node.dtype]),
     cost=14,
     doc="The error function. `scipy.special.erf` maps to it.",
 )

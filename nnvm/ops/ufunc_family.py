@@ -1,4 +1,4 @@
-"""Makes an operator of any ufunc: NumPy gives its dtypes and, unless we have one, its loop."""
+"""Makes an operator of any ufunc: NumPy gives its dtypes and, where it has no form, its loop."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -8,25 +8,29 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import NUMERIC_KINDS, TensorType
-from nnvm._core.kernels.kernel import Kernel, borrowed_kernel, tuned_kernel
+from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.loops.ir import Function
 from nnvm.errors import DTypeError, TraceError
 from nnvm.ir.derivatives import Partial, Partials
 from nnvm.ir.dims import Dim
-from nnvm.ir.dtypes import PYTHON_CLASSES, DType, signature
+from nnvm.ir.dtypes import PYTHON_CLASSES, DType
 from nnvm.ir.operator import NodeRule, Operator
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.elementwise import cast_operands, elementwise
+from nnvm.ops.forms.table import Forms
 from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 BORROWED_COST = 30
+_FORMS: dict[np.ufunc, Forms | None] = {}
 
 
 def ufunc_operator(
     ufunc: np.ufunc,
     *partials: Partial | None,
     name: str | None = None,
+    forms: Forms | None = None,
     cost: int = BORROWED_COST,
     decompose: NodeRule | None = None,
     on_sizes: Callable[..., Dim] | None = None,
@@ -36,7 +40,7 @@ def ufunc_operator(
 
     `on_sizes` is the same function of named sizes. `definition` goes to `elementwise`.
     """
-    name = name or ufunc.__name__
+    name, _FORMS[ufunc] = name or ufunc.__name__, forms
 
     def infer(*operands: TensorType) -> tuple[TensorType, ...]:
         shape = broadcast_shapes(*(operand.shape for operand in operands))
@@ -51,7 +55,7 @@ def ufunc_operator(
         return special or cast_operands(node, loop_dtypes(ufunc, [x.type for x in node.inputs]))
 
     def kernel(node: Node) -> Kernel:
-        return find_kernel(name, ufunc, tuple(x.dtype for x in node.inputs + node.outputs))
+        return find_kernel(ufunc, tuple(x.dtype for x in node.inputs + node.outputs))
 
     operator = elementwise(
         name,
@@ -62,6 +66,7 @@ def ufunc_operator(
         decompose=spell_out_casts,
         on_sizes=on_sizes and SizeRule(computes=np.frompyfunc(on_sizes, ufunc.nin, 1)),
         derivative=Partials(*partials) if partials else None,
+        scalar=forms and (lambda node: forms.find([x.dtype for x in node.inputs])),
         kernel=kernel,
         cost=cost,
         doc=f"The ufunc `{ufunc.__name__}`.",
@@ -102,7 +107,13 @@ def _resolve(ufunc: np.ufunc, *operands: Any) -> tuple[DType, ...]:
     return dtypes
 
 
-def find_kernel(name: str, ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Kernel:
-    tuned = tuned_kernel(name, signature(*dtypes, results=ufunc.nout))
+@functools.cache
+def find_kernel(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Kernel:
     # NumPy's loop for a power of integers raises on a negative exponent.
-    return tuned or borrowed_kernel(ufunc, dtypes, ufunc is np.power and dtypes[0].kind == "i")
+    return borrowed_kernel(ufunc, dtypes, ufunc is np.power and dtypes[0].kind == "i")
+
+
+def element_function(ufunc: np.ufunc, operands: Sequence[DType], result: DType) -> Function | Kernel:
+    """The form of a ufunc for exactly these dtypes, or else its loop."""
+    kernel, forms = find_kernel(ufunc, (*operands, result)), _FORMS.get(ufunc)
+    return (forms and forms.find(operands)) or kernel

@@ -14,6 +14,8 @@ from nnvm.ir.operator import Access, Operator, Traits
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, real, stop_gradient, where
+from nnvm.ops.forms import arithmetic, exponentials, logarithms, trigonometry
+from nnvm.ops.forms.table import Forms
 from nnvm.ops.ufunc_family import ufunc_operator as ufunc
 from nnvm.ops.views import broadcast_to
 
@@ -21,7 +23,6 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 # Each multiplication can add 1 ULP, and the contract allows small integer powers 4.
 _LARGEST_MULTIPLIED_POWER = 5
-_FEWEST_DIVIDED = 64
 
 
 def _unchanged(g: Entry, *_: Entry) -> Entry:
@@ -102,19 +103,20 @@ def _extremum(
     function: np.ufunc,
     is_chosen: Callable[[Entry, Entry, Entry], Entry],
     on_sizes: Callable[[dims.Dim, dims.Dim], dims.Dim] | None = None,
+    forms: Forms | None = None,
 ) -> Operator:
     """The operand that lost adds nothing to a gradient, and tied operands share it."""
 
     def partial(g: Entry, x: Entry, y: Entry, z: Entry) -> Cotangent:
         return Cotangent(where(equal(x, y), g * 0.5, g), is_chosen(x, y, z))
 
-    return ufunc(
-        function, partial, lambda g, x, y, z: partial(g, y, x, z), on_sizes=on_sizes, cost=2
-    )
+    partials = partial, lambda g, x, y, z: partial(g, y, x, z)
+    return ufunc(function, *partials, on_sizes=on_sizes, forms=forms, cost=2)
 
 
-def _comparison(function: np.ufunc) -> Operator:
-    return ufunc(function, decompose=_widen_integer, traits=Traits(takes_any_integer=True), cost=1)
+def _comparison(function: np.ufunc, forms: Forms) -> Operator:
+    traits = Traits(takes_any_integer=True)
+    return ufunc(function, decompose=_widen_integer, traits=traits, forms=forms, cost=1)
 
 
 def _widen_integer(node: Node) -> Entry | None:
@@ -144,11 +146,9 @@ add = ufunc(
     _unchanged,
     on_sizes=lambda x, y: dims.add_dims([x, y]),
     traits=Traits(commutative=True),
-    cost=1,
-)
+    cost=1, forms=arithmetic.ADD)
 subtract = ufunc(
-    np.subtract, _unchanged, lambda g, x, y, z: -g, on_sizes=dims.subtract_dims, cost=1
-)
+    np.subtract, _unchanged, lambda g, x, y, z: -g, on_sizes=dims.subtract_dims, cost=1, forms=arithmetic.SUBTRACT)
 multiply = ufunc(
     np.multiply,
     lambda g, x, y, z: g * y,
@@ -157,32 +157,28 @@ multiply = ufunc(
     on_sizes=lambda x, y: dims.multiply_dims([x, y]),
     traits=Traits(commutative=True),
     access=Access(dependence=_links_of_product),
-    cost=1,
-)
+    cost=1, forms=arithmetic.MULTIPLY)
 divide = ufunc(
     np.divide,
     lambda g, x, y, z: g / y,
     lambda g, x, y, z: -(g / y * z),
     on_constant=_simplify_divide,
-    cost=7,
-)
+    cost=7, forms=arithmetic.DIVIDE)
 negative = ufunc(
-    np.negative, lambda g, x, y: -g, on_sizes=lambda x: dims.subtract_dims(0, x), cost=1
-)
-positive = ufunc(np.positive, _unchanged, cost=1)
-conjugate: Operator = ufunc(np.conjugate, lambda g, x, y: conjugated(g), cost=1)
-absolute = ufunc(np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1)
-fabs = ufunc(np.fabs, lambda g, x, y: g * sign(x))
+    np.negative, lambda g, x, y: -g, on_sizes=lambda x: dims.subtract_dims(0, x), cost=1, forms=arithmetic.NEGATIVE)
+positive = ufunc(np.positive, _unchanged, cost=1, forms=arithmetic.POSITIVE)
+conjugate: Operator = ufunc(np.conjugate, lambda g, x, y: conjugated(g), cost=1, forms=arithmetic.CONJUGATE)
+absolute = ufunc(np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1, forms=arithmetic.ABSOLUTE)
+fabs = ufunc(np.fabs, lambda g, x, y: g * sign(x), forms=arithmetic.ABSOLUTE, cost=1)
 square = ufunc(
-    np.square, lambda g, x, y: g * (2 * x), on_sizes=lambda x: dims.multiply_dims([x, x]), cost=1
-)
-reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7)
-sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9)
+    np.square, lambda g, x, y: g * (2 * x), on_sizes=lambda x: dims.multiply_dims([x, x]), cost=1, forms=arithmetic.SQUARE)
+reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7, forms=arithmetic.RECIPROCAL)
+sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9, forms=arithmetic.SQRT)
 cbrt = ufunc(np.cbrt, lambda g, x, y: g / (3 * square(y)))
 hypot = ufunc(np.hypot, lambda g, x, y, z: g * (x / z), lambda g, x, y, z: g * (y / z))
-power = ufunc(np.power, _power_by_base, _power_by_exponent, on_constant=_simplify_power, cost=24)
+power = ufunc(np.power, _power_by_base, _power_by_exponent, on_constant=_simplify_power, cost=24, forms=Forms(floats=logarithms.power))
 float_power = ufunc(np.float_power, _power_by_base, _power_by_exponent)
-copysign = ufunc(np.copysign, lambda g, x, y, z: g * (sign(x) * sign(z)), None)
+copysign = ufunc(np.copysign, lambda g, x, y, z: g * (sign(x) * sign(z)), None, forms=arithmetic.COPYSIGN)
 ldexp: Operator = ufunc(np.ldexp, lambda g, x, n, y: ldexp(g, n), None)
 frexp = ufunc(np.frexp, lambda g, x, fraction, n: ldexp(g, -n), None)
 nextafter = ufunc(np.nextafter, _unchanged, None)
@@ -207,25 +203,21 @@ root_or_reciprocal = Operator(
 
 # Rounding and remainders
 
-sign: Operator = ufunc(np.sign, _turn_sign, cost=8)
-floor = ufunc(np.floor, None, cost=3)
-ceil = ufunc(np.ceil, None, cost=3)
-trunc = ufunc(np.trunc, None, cost=3)
-rint = ufunc(np.rint, None, cost=3)
+sign: Operator = ufunc(np.sign, _turn_sign, cost=8, forms=arithmetic.SIGN)
+floor = ufunc(np.floor, None, cost=3, forms=arithmetic.FLOOR)
+ceil = ufunc(np.ceil, None, cost=3, forms=arithmetic.CEIL)
+trunc = ufunc(np.trunc, None, cost=3, forms=arithmetic.TRUNC)
+rint = ufunc(np.rint, None, cost=3, forms=arithmetic.RINT)
 heaviside = ufunc(np.heaviside, None, lambda g, x, y, z: Cotangent(g, equal(x, 0)))
-floor_divide = ufunc(np.floor_divide, None, None, on_sizes=dims.numpy_quotient)
+floor_divide = ufunc(np.floor_divide, None, None, on_sizes=dims.numpy_quotient, forms=arithmetic.FLOOR_DIVIDE)
 
 
 def _lower_remainder(node: Node) -> Entry | None:
-    """NumPy divides integers by one number with multiplications, but finds remainders slowly."""
-    x, divisor = node.inputs
-    if node.dtype.kind not in "iu" or divisor.type.size > 1 or x.type.size < _FEWEST_DIVIDED:
-        return None
-    known, zero = scalar_value(divisor), node.dtype.type(0)
-    if known and known > 0 and known.bit_count() == 1:
-        return OPERATORS["bitwise_and"](x, node.dtype.type(known - 1))
-    rest = x - floor_divide(x, divisor) * divisor
-    return rest if known else where(OPERATORS["equal"](divisor, zero), zero, rest)
+    x, divisor = node.inputs[0], scalar_value(node.inputs[1])
+    if node.dtype.kind in "iu" and divisor and divisor > 0 and divisor.bit_count() == 1:
+        mask = broadcast_to(node.dtype.type(divisor - 1), shape=node.shape)
+        return OPERATORS["bitwise_and"](x, mask)
+    return None
 
 
 remainder = ufunc(
@@ -233,21 +225,20 @@ remainder = ufunc(
     _unchanged,
     lambda g, x, y, z: -(g * floor_divide(x, y)),
     on_sizes=dims.numpy_remainder,
-    lower=_lower_remainder,
-)
+    lower=_lower_remainder, forms=arithmetic.REMAINDER)
 fmod = ufunc(np.fmod, _unchanged, lambda g, x, y, z: -(g * rint((x - z) / y)))
 modf = ufunc(np.modf, _unchanged, None)
 ufunc(np.divmod, None, None, _unchanged, lambda g, x, y, quotient, rest: -(g * quotient))
 
 # Exponentials and logarithms
 
-exp = ufunc(np.exp, lambda g, x, y: g * y, cost=7)
+exp = ufunc(np.exp, lambda g, x, y: g * y, cost=7, forms=Forms(floats=exponentials.exp, complexes=trigonometry.complex_exp))
 exp2 = ufunc(np.exp2, lambda g, x, y: g * (y * _LN2))
-expm1 = ufunc(np.expm1, lambda g, x, y: g * exp(x), cost=9)
-log = ufunc(np.log, lambda g, x, y: g / x, cost=9)
+expm1 = ufunc(np.expm1, lambda g, x, y: g * exp(x), cost=9, forms=Forms(floats=exponentials.expm1))
+log = ufunc(np.log, lambda g, x, y: g / x, cost=9, forms=Forms(floats=logarithms.log))
 log2 = ufunc(np.log2, lambda g, x, y: g / (x * _LN2))
 log10 = ufunc(np.log10, lambda g, x, y: g / (x * _LN10))
-log1p = ufunc(np.log1p, lambda g, x, y: g / (1 + x), cost=11)
+log1p = ufunc(np.log1p, lambda g, x, y: g / (1 + x), cost=11, forms=Forms(floats=logarithms.log1p))
 logaddexp = ufunc(
     np.logaddexp,
     lambda g, x, y, z: g * _share(exp, x, y),
@@ -269,21 +260,20 @@ def _share(exponential: Operator, x: Entry, y: Entry) -> Entry:
 
 # Trigonometric and hyperbolic functions
 
-sin = ufunc(np.sin, lambda g, x, y: g * cos(x), cost=9)
-cos: Operator = ufunc(np.cos, lambda g, x, y: -(g * sin(x)), cost=9)
+sin = ufunc(np.sin, lambda g, x, y: g * cos(x), cost=9, forms=Forms(floats=trigonometry.sin))
+cos: Operator = ufunc(np.cos, lambda g, x, y: -(g * sin(x)), cost=9, forms=Forms(floats=trigonometry.cos))
 tan = ufunc(np.tan, lambda g, x, y: g * (1 + square(y)))
 arcsin = ufunc(np.arcsin, lambda g, x, y: g / sqrt((1 - x) * (1 + x)))
 arccos = ufunc(np.arccos, lambda g, x, y: -(g / sqrt((1 - x) * (1 + x))))
-arctan = ufunc(np.arctan, lambda g, x, y: g / (1 + square(x)), cost=14)
+arctan = ufunc(np.arctan, lambda g, x, y: g / (1 + square(x)), cost=14, forms=Forms(floats=trigonometry.arctan))
 arctan2 = ufunc(
     np.arctan2,
     lambda g, y, x, z: g * _over_squared_norm(x, y),
     lambda g, y, x, z: -(g * _over_squared_norm(y, x)),
-    cost=16,
-)
+    cost=16, forms=Forms(floats=trigonometry.arctan2))
 sinh = ufunc(np.sinh, lambda g, x, y: g * cosh(x))
 cosh: Operator = ufunc(np.cosh, lambda g, x, y: g * sinh(x))
-tanh = ufunc(np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12)
+tanh = ufunc(np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12, forms=Forms(floats=exponentials.tanh))
 arcsinh = ufunc(np.arcsinh, lambda g, x, y: g / _hyperbolic_radius(x))
 arccosh = ufunc(np.arccosh, lambda g, x, y: g / (sqrt(x - 1) * sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, x, y: g / ((1 - x) * (1 + x)))
@@ -307,23 +297,33 @@ def _squared_sech(x: Entry) -> Entry:
 
 # Comparisons, logic and integers
 
-less = _comparison(np.less)
-less_equal = _comparison(np.less_equal)
-greater = _comparison(np.greater)
-greater_equal = _comparison(np.greater_equal)
-equal: Operator = _comparison(np.equal)
-not_equal = _comparison(np.not_equal)
-maximum = _extremum(np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim)
-minimum = _extremum(np.minimum, lambda x, y, z: logical_not(greater(x, y)), dims.smaller_dim)
+less = _comparison(np.less, forms=arithmetic.LESS)
+less_equal = _comparison(np.less_equal, forms=arithmetic.LESS_EQUAL)
+greater = _comparison(np.greater, forms=arithmetic.GREATER)
+greater_equal = _comparison(np.greater_equal, forms=arithmetic.GREATER_EQUAL)
+equal: Operator = _comparison(np.equal, forms=arithmetic.EQUAL)
+not_equal = _comparison(np.not_equal, forms=arithmetic.NOT_EQUAL)
+maximum = _extremum(np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim, forms=arithmetic.MAXIMUM)
+minimum = _extremum(np.minimum, lambda x, y, z: logical_not(greater(x, y)), dims.smaller_dim, forms=arithmetic.MINIMUM)
 fmax = _extremum(np.fmax, lambda x, y, z: equal(x, z))
 fmin = _extremum(np.fmin, lambda x, y, z: equal(x, z))
-logical_and = ufunc(np.logical_and, cost=1)
-logical_or = ufunc(np.logical_or, cost=1)
-logical_not: Operator = ufunc(np.logical_not, cost=1)
-for _function in (
-    *(np.logical_xor, np.isnan, np.isinf, np.isfinite, np.signbit, np.invert, np.bitwise_count),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
-):
-    ufunc(_function, cost=2)
+logical_and = ufunc(np.logical_and, cost=1, forms=arithmetic.LOGICAL_AND)
+logical_or = ufunc(np.logical_or, cost=1, forms=arithmetic.LOGICAL_OR)
+logical_not: Operator = ufunc(np.logical_not, cost=1, forms=arithmetic.LOGICAL_NOT)
+for _function, _forms in {
+    np.logical_xor: arithmetic.LOGICAL_XOR,
+    np.isnan: arithmetic.ISNAN,
+    np.isinf: arithmetic.ISINF,
+    np.isfinite: arithmetic.ISFINITE,
+    np.signbit: arithmetic.SIGNBIT,
+    np.invert: arithmetic.INVERT,
+    np.bitwise_count: None,
+    np.bitwise_and: arithmetic.BITWISE_AND,
+    np.bitwise_or: arithmetic.BITWISE_OR,
+    np.bitwise_xor: arithmetic.BITWISE_XOR,
+    np.left_shift: arithmetic.LEFT_SHIFT,
+    np.right_shift: arithmetic.RIGHT_SHIFT,
+}.items():
+    ufunc(_function, forms=_forms, cost=2)
 ufunc(np.gcd)
 ufunc(np.lcm)

@@ -1,7 +1,7 @@
 """Removes work from loops."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from nnvm._core.graph.node import Entry, Fusion, Node
@@ -144,27 +144,3 @@ def _unroll(node: Node) -> Any:
     starts = advance(node.inputs, length % factor)
     attrs = node.attrs | {"body": longer, "length": length // factor}
     return scan(*node.inputs[:consts], *starts, **attrs)
-
-
-def updates_in_place(planned: Graph) -> Iterator[tuple[Node, int]]:
-    """Each variable whose last use is to be copied to an output and changed there in part, with
-    that output's position. Given the same memory for both, the program does only the change."""
-    schedule, index = planned.attrs["schedule"], planned.index
-    storage_ids = planned.attrs["storage_id"]
-
-    def placement(entry: Entry) -> Any:
-        return schedule.placements[index.entry_id(entry)]
-
-    last_readers = {base: step for step in schedule.steps for base in step.reads}
-    results = [placement(output).base for output in planned.outputs]
-    for node in index.variables:
-        step = last_readers.get(index.entry_id(node))
-        if step is None or step.call is None or not step.call.op.overwrites:
-            continue
-        old, new = placement(step.call.inputs[0]), placement(step.call)
-        if old.base != index.entry_id(node) or step.reads.count(old.base) > 1:
-            continue
-        # The storage of an output may first serve a temporary, which would destroy the variable.
-        is_own_result = new.base in results and storage_ids.count(storage_ids[new.base]) == 1
-        if is_own_result and (old.offset, old.strides) == (new.offset, new.strides):
-            yield node, results.index(new.base)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion
+from nnvm._core.schedule.address_space import Layout
 from nnvm._core.schedule.memory import EXTERNAL, UNKNOWN_SIZE, plan_storage
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
@@ -19,6 +20,7 @@ _PROVIDES = (
     "storage_num_not_allocated",
 )
 DERIVED_ATTRS.update(_PROVIDES)
+_MOST_BYTES = 2**57  # More than any machine addresses, and few enough for offsets not to overflow.
 
 
 class _NodeStep(NamedTuple):
@@ -35,22 +37,26 @@ def plan_memory(graph: Graph) -> Graph:
     index, schedule = graph.index, graph.attrs.get("schedule")
     shapes = graph.get_list_attr("shape", index.num_entries)
     dtypes = graph.get_list_attr("dtype", index.num_entries)
-    results = set(index.output_entries.tolist())
+    results, heirs = set(index.output_entries.tolist()), {}
     if schedule is None:
         sizes = list(map(_count_bytes, shapes, dtypes))
         steps: list[Any] = _one_step_a_node(index, shapes, sizes)
     else:
         sizes, steps = [0] * index.num_entries, schedule.steps
-        for entry in {entry for step in steps for entry in step.writes}:
+        for node in graph.attrs.get("heirs", {}).keys() & index.variables:
+            heir = index.output_entries[graph.attrs["heirs"][node]]
+            heirs[index.entry_id(node)] = schedule.placements[heir].base
+        for entry in {*heirs, *(entry for step in steps for entry in step.writes)}:
             sizes[entry] = _count_bytes(shapes[entry], dtypes[entry])
         results = {schedule.placements[entry].base for entry in results}
 
-    storage_ids, storage_bytes, overwritten = plan_storage(steps, sizes, results)
+    storage_ids, storage_bytes, overwritten = plan_storage(steps, sizes, results, heirs)
     unknown = [entry for entry, size in enumerate(sizes) if size < 0] if schedule is None else []
     for entry in unknown:
         storage_ids[entry] = UNKNOWN_SIZE
-    for node in index.sources:
-        storage_ids[index.entry_id(node)] = EXTERNAL
+    for entry in map(index.entry_id, index.sources):
+        if entry not in heirs:
+            storage_ids[entry] = EXTERNAL
     inplace = [-1] * index.num_entries
     for entry, lender in overwritten.items():
         inputs = index.inputs(index.entry_nodes[entry]).tolist()
@@ -63,6 +69,14 @@ def plan_memory(graph: Graph) -> Graph:
         storage_num_not_allocated=sum(storage_ids[entry] == UNKNOWN_SIZE for entry in unknown),
     )
     return graph
+
+
+def layout_of(planned: Graph) -> Layout:
+    """For a graph that has been fused and has its memory planned."""
+    attrs = planned.attrs
+    if (needed := sum(attrs["storage_bytes"])) > _MOST_BYTES:
+        raise MemoryError(f"the results and temporary arrays need {needed:,} bytes")
+    return Layout(attrs["schedule"], attrs["storage_id"], attrs["storage_bytes"])
 
 
 def _count_bytes(shape: Any, dtype: Any) -> int:

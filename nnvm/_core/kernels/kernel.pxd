@@ -12,13 +12,12 @@ cdef class Kernel:
     cdef InnerLoop function
     cdef void* data
     cdef object owner
-    cdef readonly str name, signature
+    cdef readonly str name
     cdef readonly int results
-    cdef readonly bint may_raise, reports, walks_rows, prefetches
+    cdef readonly bint may_raise, reports
     cdef readonly tuple core_ranks
     cdef readonly tuple core_sizes
     cdef readonly double core_work
-    cdef object recipe
 
 
 cdef Kernel new_kernel(InnerLoop function, void* data, owner)

@@ -1,11 +1,10 @@
-"""Kernels from their two sources, the tuned table and NumPy, under one signature."""
+"""Kernels, our own and those borrowed from NumPy, under one signature."""
 
 cimport cython
 cimport numpy as cnp
 
 import numpy as np
 
-from nnvm._core.kernels import PREFETCHING, TABLE, _casts
 from nnvm.errors import DTypeError
 
 cnp.import_array()
@@ -18,7 +17,7 @@ cdef class Kernel:
 
     One with core dimensions follows the convention of generalised ufuncs. One that may raise
     leaves a Python error on the thread that called it. One that reports takes the program's `Fault`
-    before its operands. docs/kernels.md describes those that walk rows and those that prefetch.
+    before its operands.
     """
 
     def __init__(self):
@@ -31,7 +30,7 @@ cdef class Kernel:
         """
         cdef Kernel kernel = new_kernel(self.function, self.data, self.owner)
         kernel.may_raise, kernel.reports = self.may_raise, self.reports
-        kernel.results = self.results
+        kernel.name, kernel.results = self.name, self.results
         kernel.core_ranks = ranks
         kernel.core_sizes, kernel.core_work = sizes, work
         return kernel
@@ -43,26 +42,8 @@ cdef Kernel new_kernel(InnerLoop function, void* data, owner):
     kernel.data = data
     kernel.owner = owner
     kernel.results = 1
-    kernel.name = kernel.signature = ""
+    kernel.name = ""
     kernel.core_ranks = kernel.core_sizes = ()
-    return kernel
-
-
-cdef dict _ADDRESSES = _casts.TABLE | TABLE
-cdef dict _tuned = {}
-
-
-def tuned_kernel(str name, str signature):
-    """Our own loop for the active CPU level, or None."""
-    key = name, signature
-    cdef Kernel kernel = _tuned.get(key)
-    if kernel is None and key in _ADDRESSES:
-        kernel = new_kernel(<InnerLoop><size_t>_ADDRESSES[key], NULL, None)
-        kernel.name, kernel.signature = key
-        kernel.results = 2 if name == "compensated_add" else len(signature.partition(">")[2]) or 1
-        kernel.walks_rows = ".reduce" in name
-        kernel.prefetches = name in PREFETCHING
-        _tuned[key] = kernel
     return kernel
 
 
@@ -79,9 +60,7 @@ def borrowed_kernel(cnp.ufunc ufunc not None, tuple dtypes not None, bint may_ra
         if function != NULL and _has_dtypes(signatures[loop].replace("->", ""), dtypes):
             kernel = new_kernel(function, ufunc.data[loop] if ufunc.data else NULL, owner)
             kernel.may_raise, kernel.results = may_raise, owner.nout
-            kernel.signature = signatures[loop]
-            if getattr(np, owner.__name__, None) is owner:
-                kernel.name = owner.__name__
+            kernel.name = owner.__name__
             return kernel
     names = ", ".join(map(str, dtypes))
     raise DTypeError(f"{owner.__name__} has no loop for {names}; cast with .astype")

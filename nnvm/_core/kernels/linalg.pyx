@@ -5,7 +5,6 @@ from libc.math cimport NAN
 from numpy cimport npy_intp
 
 from nnvm._core.kernels.kernel cimport Kernel, new_kernel
-from nnvm._core.runtime.task cimport Fault
 
 
 cdef extern from "<fenv.h>" nogil:
@@ -128,21 +127,4 @@ def substitution_kernel(Kernel matmul not None, bint is_complex, bint lower, bin
     how.matmul, how.is_complex, how.lower, how.unit = matmul, is_complex, lower, unit
     cdef Kernel kernel = new_kernel(_solve_triangular, <void*>how, how)
     kernel.may_raise = matmul.may_raise
-    return kernel
-
-
-cdef void _require(
-    char** args, const npy_intp* sizes, const npy_intp* steps, void* describe
-) noexcept nogil:
-    cdef npy_intp i
-    for i in range(sizes[0]):
-        args[2][i] = args[1][i * steps[1]]
-        if not args[2][i]:
-            (<Fault*>args[0])[0] = Fault(describe, 0)
-
-
-def requirement_kernel(describe):
-    """Copies truth values. A false one is the error that `describe` gives."""
-    cdef Kernel kernel = new_kernel(_require, <void*>describe, describe)
-    kernel.reports = True
     return kernel

@@ -3,23 +3,8 @@ kernels_dir = 'nnvm/_core/kernels'
 render = [py, files('render.py'), '@INPUT@', '@OUTPUT@']
 
 py.extension_module('_cpu', '_cpu.pyx', install: true, subdir: kernels_dir)
-py.extension_module(
-  '_casts',
-  custom_target(input: '_casts.pyx.in', output: '_casts.pyx', command: render),
-  c_args: ['-fno-strict-aliasing'],
-  install: true,
-  subdir: kernels_dir,
-)
 
-kernel_templates = []
-foreach name : ['simd', 'coefficients', 'elementwise', 'reductions', 'movement']
-  kernel_templates += custom_target(
-    input: name + '.pxi.in',
-    output: name + '.pxi',
-    depend_files: 'coefficients.json',
-    command: render,
-  )
-endforeach
+simd = custom_target(input: 'simd.pxi.in', output: 'simd.pxi', command: render)
 
 kernel_flags = [
   '-ffp-contract=off',
@@ -43,34 +28,32 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-foreach source, prefix : {'level': '_', 'products': '_products_'}
-  # The levels differ only in C flags, so Cython runs once for all of them.
-  c_source = custom_target(
-    input: source + '.pyx',
-    output: source + '.c',
-    depfile: source + '.c.dep',
-    depends: kernel_templates,
-    command: [
-      meson.get_compiler('cython').cmd_array(), '-3', '--depfile', '--fast-fail',
-      '-X', 'cdivision=True', '-I', meson.current_build_dir(), '@INPUT@', '-o', '@OUTPUT@',
-    ],
+# The levels differ only in C flags, so Cython runs once for all of them.
+c_source = custom_target(
+  input: 'products.pyx',
+  output: 'products.c',
+  depfile: 'products.c.dep',
+  depends: simd,
+  command: [
+    meson.get_compiler('cython').cmd_array(), '-3', '--depfile', '--fast-fail',
+    '-X', 'cdivision=True', '-I', meson.current_build_dir(), '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)
+foreach level, level_flags : kernel_levels
+  py.extension_module(
+    '_products_' + level,
+    c_source,
+    c_args: kernel_flags + level_flags + [f'-DPyInit_products=PyInit__products_@level@'],
+    dependencies: math_dep,
+    override_options: ['optimization=' + kernel_optimization],
+    install: true,
+    subdir: kernels_dir,
   )
-  foreach level, level_flags : kernel_levels
-    py.extension_module(
-      prefix + level,
-      c_source,
-      c_args: kernel_flags + level_flags + [f'-DPyInit_@source@=PyInit_@prefix@@level@'],
-      dependencies: cc.find_library('m', required: false),
-      override_options: ['optimization=' + kernel_optimization],
-      install: true,
-      subdir: kernels_dir,
-    )
-    configure_file(
-      input: source + '.pyi',
-      output: prefix + level + '.pyi',
-      copy: true,
-      install_dir: py.get_install_dir() / kernels_dir,
-      install_tag: 'python-runtime',
-    )
-  endforeach
+  configure_file(
+    input: 'products.pyi',
+    output: f'_products_@level@.pyi',
+    copy: true,
+    install_dir: py.get_install_dir() / kernels_dir,
+    install_tag: 'python-runtime',
+  )
 endforeach

@@ -118,17 +118,3 @@ cdef void _expand(
 
 COMPRESS = new_kernel(_compress, NULL, None)
 EXPAND = new_kernel(_expand, NULL, None)
-
-
-cdef void _take_part(
-    char** args, const npy_intp* sizes, const npy_intp* steps, void* data
-) noexcept nogil:
-    cdef npy_intp itemsize = <npy_intp>data >> 1, element
-    cdef const char* source = args[0] + (<npy_intp>data & 1) * itemsize
-    for element in range(sizes[0]):
-        _move(args[1] + element * itemsize, source + 2 * element * itemsize, itemsize)
-
-
-def part_kernel(npy_intp itemsize, bint imaginary):
-    """Copies one half, of `itemsize` bytes, from each complex number."""
-    return new_kernel(_take_part, <void*>(itemsize << 1 | imaginary), None)

@@ -16,11 +16,9 @@ from nnvm._core.runtime.task cimport (
     ARENA,
     CACHE_LINE,
     CONSTANTS,
-    FAULT,
     FIRST_ARGUMENT,
     SCRATCH,
     Context,
-    Fault,
     Task,
     raise_pending_error,
     whole_lines,
@@ -37,8 +35,6 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     int PyArray_Pack(cnp.dtype descr, void* item, object value) except -1
     object PyArray_Scalar(void* data, cnp.dtype descr, void* base)
-    ctypedef struct PyArrayObject
-    char* data_of "PyArray_BYTES"(PyArrayObject* array) nogil
 
 cdef extern from "Python.h" nogil:
     Py_ssize_t count_items "PyTuple_GET_SIZE"(PyObject* items)
@@ -113,6 +109,7 @@ cdef class Program:
     """Tasks over numbered buffers. All writable memory belongs to the call.
 
     `tables` are large constants, read where they are. Their buffers follow those of the outputs.
+    A layout among them stands for a buffer whose address a loop sets.
     """
 
     def __cinit__(
@@ -125,9 +122,11 @@ cdef class Program:
         memcpy(self.constants, <char*>constants, len(constants))
         self.arena_bytes = whole_lines(arena_bytes)
 
-        ranges = [(0, 0), (0, arena_bytes), (0, len(constants)), (0, sizeof(Fault))]
+        ranges = [(0, 0), (0, arena_bytes), (0, len(constants))]
         ranges += [(<ArrayLayout?>layout).byte_range() for layout in self.inputs + self.outputs]
-        ranges += [(0, (<cnp.ndarray?>table).nbytes) for table in self.tables]
+        for table in self.tables:
+            is_moving = type(table) is ArrayLayout
+            ranges.append(table.byte_range() if is_moving else (0, (<cnp.ndarray?>table).nbytes))
         cdef Task task
         for item in self.tasks:
             task = <Task?>item
@@ -170,7 +169,6 @@ cdef class Program:
         buffers[ARENA] = memory + header
         buffers[SCRATCH] = memory + header + self.arena_bytes
         buffers[CONSTANTS] = self.constants
-        buffers[FAULT] = <char*>&context.fault
 
         cdef Py_ssize_t number = FIRST_ARGUMENT, position
         cdef ArrayLayout layout
@@ -190,6 +188,10 @@ cdef class Program:
                 )
                 buffers[number + position] = <char*>cnp.PyArray_DATA(results[position])
 
+        for position, table in enumerate(self.tables):
+            if type(table) is not ArrayLayout:
+                buffers[number + len(self.outputs) + position] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
+
         if self.work >= GIL_RELEASE_WORK:
             with nogil:
                 self.execute(buffers, &context, times)
@@ -205,14 +207,7 @@ cdef class Program:
         return results
 
     cdef int execute(self, char** buffers, Context* context, int64_t* times) except -1 nogil:
-        cdef Py_ssize_t position, first_table = (
-            FIRST_ARGUMENT + count_items(<PyObject*>self.inputs)
-            + count_items(<PyObject*>self.outputs)
-        )
-        for position in range(count_items(<PyObject*>self.tables)):
-            buffers[first_table + position] = data_of(
-                <PyArrayObject*>item_at(<PyObject*>self.tables, position)
-            )
+        cdef Py_ssize_t position
         if times != NULL:
             times[0] = monotonic_nanoseconds()
         for position in range(count_items(<PyObject*>self.tasks)):

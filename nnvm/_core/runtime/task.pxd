@@ -2,13 +2,12 @@ from libc.stdint cimport int64_t
 from numpy cimport npy_intp
 
 
-# Buffers are numbered: these four, then the inputs, the outputs and the tables.
+# Buffers are numbered: these three, then the inputs, the outputs and the tables.
 cdef enum:
     SCRATCH = 0
     ARENA = 1
     CONSTANTS = 2
-    FAULT = 3
-    FIRST_ARGUMENT = 4
+    FIRST_ARGUMENT = 3
 
     CACHE_LINE = 64
 

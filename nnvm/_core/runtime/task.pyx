@@ -31,16 +31,18 @@ cdef class Task:
         return 0
 
     cdef touch(self, Py_ssize_t buffer, offset, itemsize, tuple extents, tuple strides):
+        """Adds an array to `reach`, and returns its range of bytes."""
         low, high = offset, offset + itemsize
         for extent, stride in zip(extents, strides, strict=True):
             if extent == 0:
-                return
+                return offset, offset
             if stride < 0:
                 low += (extent - 1) * stride
             elif stride:
                 high += (extent - 1) * stride
         known_low, known_high = self.reach.get(buffer, (low, high))
         self.reach[buffer] = (min(low, known_low), max(high, known_high))
+        return low, high
 
     cdef void* allocate(self, Py_ssize_t count, size_t size) except NULL:
         """Zeros that live as long as the task."""

@@ -1,406 +1,126 @@
-"""Turns the steps of a schedule into loops."""
+"""Turns the steps of a schedule into the tasks of a program.
+
+What a step does on one thread becomes one function of the loop IR. So does a whole loop or branch,
+which calls as tasks only those parts of its body that take threads or are kernels of their own.
+"""
 
 cimport cython
-from libc.stdint cimport uint64_t
 
-from nnvm._core.schedule.address_space cimport AddressSpace
-from nnvm._core.schedule.body cimport Body, is_dense
-from nnvm._core.codegen.generator cimport Generator
-from nnvm._core.schedule.finishing cimport finish_loop
-from nnvm._core.runtime.instruction cimport LANES, ROWS, Operand, Tiling, new_stream
-from nnvm._core.schedule.call_site cimport CallSite
-from nnvm._core.kernels.kernel cimport Kernel
-from nnvm._core.runtime.loop cimport Loop
-from nnvm._core.graph.node cimport Fusion, Node
-from nnvm._core.schedule.schedule cimport Placement, Role, Schedule, Step, Value
-from nnvm._core.runtime.system cimport ExecutableMemory
-from nnvm._core.runtime.task cimport CACHE_LINE
-from nnvm._core.graph.values cimport TensorType
+from nnvm._core.backend.compiler cimport Compiler
+from nnvm._core.runtime.task cimport ARENA, Task
+from nnvm._core.schedule.address_space cimport AddressSpace, Layout
+from nnvm._core.schedule.emitter cimport FORGET, Emitter
+from nnvm._core.schedule.groups cimport nest_of_group
+from nnvm._core.schedule.nest cimport Nest
+from nnvm._core.schedule.nest_writer cimport write_nest
+from nnvm._core.schedule.schedule cimport Step
+from nnvm._core.schedule.stages cimport find_stages, lay_out_scratch
+from nnvm._core.schedule.tiling cimport Tiling, choose_axes, choose_blocks, choose_unrolled_axes
+from nnvm._core.schedule.totals cimport bypass_cache, pack_operands, prepare_totals
 
-import math
-
-from nnvm._core.codegen.generator import new_generator
-from nnvm._core.kernels.kernel import tuned_kernel
+from nnvm._core.loops.target import current_target
 from nnvm._core.runtime.program import Program
-from nnvm._core.schedule.schedule import compact_strides
-from nnvm._core.schedule.tiling import Accumulator, LoopProfile, choose_tiling
-
-cdef enum:
-    STREAM_COST = 2
-    # Running sums keep their rounding errors in a second array, unless that one would be large
-    # and the sum short; NumPy does not sum such columns pairwise either.
-    COMPENSATE_UP_TO_BYTES = 1048576
-    COMPENSATE_FROM_TERMS = 1024
-    # A strided array that is read this often is first packed, if it is no larger than this.
-    PACK_FROM_READS = 4
-    PACK_UP_TO_BYTES = 2097152
-    STREAM_FROM_BYTES = 48 * 1024 * 1024
-    SHORTEST_STREAMED_BYTES = 1024
-    SMALLEST_STREAMED_BYTES = 1048576
-
-cdef Kernel _STREAMING_COPY = tuned_kernel("stream", "")
 
 
-def lower(AddressSpace memory not None, plan_subgraph, bint is_body):
-    """The program for the schedule that `memory` was laid out for."""
-    cdef list loops = []
-    cdef dict kernels = {}
-    cdef Generator generator = new_generator(is_body)
-    cdef Step step
-    for step in memory.schedule.steps:
-        earlier = len(loops)
-        if step.call is not None:
-            loops.extend(CallSite(memory, step.call, plan_subgraph).lower())
-        elif 0 not in step.extents:
-            loops.extend(_GroupLowering(memory, step, kernels, generator, is_body).run())
-        step.task_count = len(loops) - earlier
-        memory.release_workspace()
-    cdef ExecutableMemory code
-    if generator is not None and generator.backend.size:
-        code = ExecutableMemory(generator.backend.code)
-        for loop in loops:
-            if type(loop) is Loop:
-                (<Loop>loop).link(code)
+def lower(Layout layout not None, layouts, lower_call, list listings=None):
+    """The program of a schedule, and the variables that it takes.
+
+    `layouts` has those of the variables not in C order. `lower_call(lowering, layout, node)` gives
+    the nests and tasks of a node that runs by itself. For `listings`, see `Compiler`.
+    """
+    cdef Lowering lowering = Lowering(lower_call, Compiler(current_target(), listings))
+    cdef AddressSpace memory = lowering.memory
+    layout.bind_program(memory, layouts)
+    lowering.add_steps(layout)
+    lowering.compiler.link()
     constants = bytes(memory.constants)
-    return Program(
-        memory.inputs, memory.outputs, loops, constants, memory.arena_bytes, memory.tables
+    program = Program(
+        memory.inputs, memory.outputs, lowering.tasks, constants, memory.arena_bytes, memory.tables
     )
+    return program, memory.variables
 
 
 @cython.final
-cdef class _GroupLowering:
-    cdef AddressSpace memory
-    cdef Schedule schedule
-    cdef Step step
-    cdef dict kernels
-    cdef Generator generator
-    cdef dict placements  # by (entry, window), over the group's domain
-    cdef list axes  # for each axis of the loop, the innermost domain axis merged into it, or -1
-    cdef Tiling tiling
-    cdef Body body
-    cdef list before, after
-    cdef double moved_bytes
-    cdef bint is_body
+cdef class Lowering:
+    """`depth` counts the loops and branches whose bodies are being added."""
 
-    def __cinit__(
-        self, AddressSpace memory, Step step, dict kernels, Generator generator, bint is_body
-    ):
-        self.memory, self.schedule, self.step, self.kernels = memory, memory.schedule, step, kernels
-        self.generator, self.is_body = generator, is_body
-        self.placements, self.before, self.after = {}, [], []
+    def __cinit__(self, lower_call, Compiler compiler not None):
+        self.memory, self.compiler, self.lower_call = AddressSpace(), compiler, lower_call
+        self.tasks, self.known_forms = [], {}
 
-    cdef list run(self):
-        profile = self.profile()
-        self.tiling = choose_tiling(profile)
-        self.body = Body(self.tiling)
-        if math.prod(self.step.extents) >= STREAM_FROM_BYTES // 256:
-            arrays = [self.schedule.types[entry] for entry in {*self.step.reads, *self.step.writes}]
-            self.moved_bytes = sum([array.size * array.itemsize for array in arrays])
-        cdef Value value
-        for value in self.step.members:
-            if value.role == Role.COMPUTE and value.node.op.fusion == Fusion.REDUCE:
-                self.reduce(value)
-            elif value.role == Role.COMPUTE:
-                self.compute(value)
-            elif value.stores:
-                self.store(value, self.stores_of(value))
-        return [*self.before, finish_loop(self.body, self.generator, profile.cost), *self.after]
+    cdef add_steps(self, Layout layout):
+        cdef Py_ssize_t used_bytes = self.memory.used_bytes
+        cdef Step step
+        for step in layout.schedule.steps:
+            earlier = len(self.tasks)
+            if step.call is not None:
+                for job in self.lower_call(self, layout, step.call):
+                    self.add(job)
+            elif 0 not in step.extents:
+                self.add_nest(nest_of_group(layout, step, self.known_forms))
+            if self.depth == 0:
+                self.close_function()
+                self.memory.step_peak = used_bytes
+            step.task_count = len(self.tasks) - earlier
+            self.release(used_bytes)
 
-    # The shape of the loop.
+    cdef release(self, Py_ssize_t used_bytes):
+        """Frees the arena from this offset on."""
+        if self.emitter is not None and self.memory.used_bytes > used_bytes:
+            self.emitter.sync(ARENA, used_bytes, self.memory.used_bytes, FORGET)
+        self.memory.used_bytes = used_bytes
 
-    cdef object profile(self):
-        cdef Value value
-        cdef list reductions = [], expiring = [0] * len(self.step.members)
-        cdef Py_ssize_t cost = 0, live = 0, most_live = 1, position, itemsize
-        cdef uint64_t used_axes = 0
-        for position, value in enumerate(self.step.members):
-            used_axes |= value.site.axes
-            if value.stores:
-                used_axes |= self.locate_stores(value)
-            if value.further_results:
-                for result in value.further_results:
-                    self.locate_stores(result)
-            if value.role == Role.FORWARD or value.role == Role.TABLE:
-                continue
-            if value.role == Role.LOAD:
-                self.locate(value.entry, value.site.window)
-            elif value.node.op.fusion == Fusion.REDUCE and value.stores:
-                reductions.append(value)
-            if value.site.axes or value.node.op.fusion == Fusion.REDUCE:
-                cost += STREAM_COST if value.role == Role.LOAD else value.node.op.cost
-                cost += STREAM_COST if value.stores else 0
-                itemsize = self.schedule.type_of(value.entry).itemsize
-                live += itemsize
-                expiring[value.last_read] = <Py_ssize_t>expiring[value.last_read] + itemsize
-            most_live = max(most_live, live)
-            live -= <Py_ssize_t>expiring[position]
+    cdef add(self, job):
+        if type(job) is Nest:
+            self.add_nest(job)
+        elif self.depth:
+            self.emitter.run_task(job)
+        else:
+            self.close_function()
+            self.tasks.append(<Task?>job)
 
-        strides = {(<Placement>placement).strides for placement in self.placements.values()}
-        extents = self.merge_axes(used_axes, strides)
-        whole_axis = self.step.row_axis
-        return LoopProfile(
-            extents,
-            self.axes.index(whole_axis) if whole_axis >= 0 and whole_axis in self.axes else -1,
-            [self.loop_strides(array) for array in strides],
-            most_live,
-            cost,
-            len(self.step.members),
-            [self.accumulator(value) for value in reductions],
-        )
+    cdef add_nest(self, Nest nest):
+        target = self.compiler.target
+        nest = nest.merged()
+        nest = nest.unrolled(choose_unrolled_axes(nest, target, self.depth > 0))
+        cdef Tiling tiling = choose_axes(nest)
+        cdef list stages = find_stages(nest, tiling)
+        if not stages:
+            return
+        choose_blocks(tiling, nest, target, lay_out_scratch(stages, nest, tiling, True))
+        cdef Py_ssize_t frame_bytes = lay_out_scratch(stages, nest, tiling, False)
+        before, after = prepare_totals(nest, tiling, self.memory)
+        for other in before + pack_operands(nest, tiling, self.memory):
+            self.add_nest(other)
+        if self.depth == 0:
+            bypass_cache(nest, tiling)
 
-    cdef uint64_t locate_stores(self, Value value) except? 0:
-        """Returns the axes that the stores move along."""
-        cdef uint64_t axes = 0
-        cdef int axis
-        for entry, window in value.stores or ():
-            self.locate(entry, window)
-            for axis, _, _ in window:
-                axes |= <uint64_t>1 << axis if axis >= 0 else 0
-        return axes
+        cdef Emitter emitter = Emitter(self.memory) if tiling.chunks > 1 else self.open_function()
+        emitter.builder.frame_bytes = max(emitter.builder.frame_bytes, frame_bytes)
+        write_nest(emitter, nest, tiling, stages, target)
+        if tiling.chunks > 1:
+            emitter.loop.chunks, emitter.loop.parallel = tiling.chunks, not emitter.loop.may_raise
+            self.add(self._compile(emitter))
+        for other in after:
+            self.add_nest(other)
 
-    cdef locate(self, entry, tuple window):
-        cdef Placement placement = self.schedule.placements[entry]
-        self.placements[entry, window] = placement.through(window, len(self.step.extents))
+    cdef Emitter open_function(self):
+        if self.emitter is None:
+            self.emitter = Emitter(self.memory)
+        return self.emitter
 
-    cdef tuple merge_axes(self, used_axes, set strides):
-        """Neighbours that every array walks as one axis become one. Two axes remain at least."""
-        cdef list extents = []
-        self.axes = []
-        for axis in self.step.order:
-            if not used_axes >> axis & 1:
-                continue
-            extent = self.step.extents[axis]
-            if self.axes and self.step.row_axis not in (axis, self.axes[-1]):
-                if all([array[self.axes[-1]] == array[axis] * extent for array in strides]):
-                    extent *= extents.pop()
-                    self.axes.pop()
-            self.axes.append(axis)
-            extents.append(extent)
-        while len(extents) < 2:
-            self.axes.insert(0, -1)
-            extents.insert(0, 1)
-        return tuple(extents)
+    cdef close_function(self):
+        if self.emitter is not None:
+            self.tasks.append(self._compile(self.emitter))
+            self.emitter = None
 
-    cdef tuple loop_strides(self, tuple strides):
-        return tuple([0 if axis < 0 else strides[axis] for axis in self.axes])
-
-    cdef frozenset reduced_axes(self, Value value):
-        reduced = (<Value>value.operands[0]).site.axes & ~value.site.axes
-        return frozenset([
-            position for position, axis in enumerate(self.axes) if axis >= 0 and reduced >> axis & 1
-        ])
-
-    cdef object accumulator(self, Value value):
-        cdef TensorType type = self.schedule.type_of(value.entry)
-        return Accumulator(self.reduced_axes(value), type.size, type.itemsize)
-
-    # Its instructions.
-
-    cdef Operand stream(self, entry, tuple window):
-        cdef Placement placement = self.placements[entry, window]
-        strides = self.loop_strides(placement.strides)
-        return self.memory.stream(self.tiling, placement.base, placement.offset, strides)
-
-    cdef Operand operand_of(self, Value value):
-        """Loads wait for their first use, which keeps few registers alive."""
-        value = value.origin()
-        cdef Operand stream
-        if value.operand is None and value.role == Role.TABLE:
-            value.operand = self.table(value.entry)
-        elif value.operand is None:
-            stream = self.stream(value.entry, value.site.window)
-            foreign = self.memory.foreign_dtype(self.schedule.placements[value.entry].base)
-            dtype = self.schedule.type_of(value.entry).dtype
-            if foreign is not None:
-                value.operand = self.body.gather(stream, foreign, stream.span)
-            elif stream.span & LANES and not is_dense(stream):
-                value.operand = self.body.read(self.pack(stream, dtype), dtype)
-            else:
-                value.operand = self.body.read(stream, dtype)
-        return value.operand
-
-    cdef Operand table(self, Py_ssize_t entry):
-        """A whole array, which is the same for every tile."""
-        cdef Placement placement = self.schedule.placements[entry]
-        cdef Operand table = self.memory.stream(
-            self.tiling, placement.base, placement.offset, (0,) * len(self.tiling.extents)
-        )
-        table.core_shape, table.core_strides = self.schedule.type_of(entry).shape, placement.strides
-        return table
-
-    cdef Operand pack(self, Operand stream, dtype):
-        """A dense copy made before the loop, if many tiles would gather the same elements."""
-        cdef Tiling tiling = self.tiling
-        cdef Py_ssize_t axis, reads = 1
-        extents = _extents_of(stream, tiling)
-        for axis in range(len(extents)):
-            reads *= -(-tiling.extents[axis] // max(tiling.blocks[axis], extents[axis]))
-        if reads < PACK_FROM_READS or math.prod(extents) * stream.itemsize > PACK_UP_TO_BYTES:
-            return stream
-        cdef Operand packed = self.dense_like(stream)
-        self.before.append(self.copy(stream, packed, dtype))
-        return packed
-
-    cdef Operand dense_like(self, Operand stream):
-        """A workspace for the same elements, with those of a lane side by side."""
-        cdef int lane_axis = self.tiling.lane_axis
-        extents = _extents_of(stream, self.tiling)
-        order = [*[axis for axis in range(len(extents)) if axis != lane_axis], lane_axis]
-        strides = compact_strides(extents, stream.itemsize, order)
-        strides = tuple([new if old else 0 for new, old in zip(strides, stream.strides)])
-        size = math.prod(extents) * stream.itemsize
-        return self.memory.workspace(self.tiling, size, strides, stream.itemsize)
-
-    cdef Loop copy(self, Operand source, Operand target, dtype):
-        """A loop of its own that moves each element of a stream once."""
-        cdef Tiling tiling = self.tiling
-        extents = _extents_of(source, tiling)
-        cdef Tiling once = Tiling(
-            extents, tiling.lane_axis, tiling.lanes, tiling.row_axis, extents[tiling.row_axis]
-        )
-        cdef Body body = Body(once)
-        source = _restride(source, once, source.strides)
-        body.write(source, _restride(target, once, target.strides), dtype)
-        return finish_loop(body, None, STREAM_COST)
-
-    cdef list stores_of(self, Value value):
-        return [self.stream(entry, window) for entry, window in value.stores or ()]
-
-    cdef store(self, Value value, list streams):
-        dtype = self.schedule.type_of(value.entry).dtype
-        cdef Operand source = self.operand_of(value), stream
-        for stream in streams:
-            if self.bypasses_cache(stream) and source.span == stream.span and is_dense(source):
-                stream.bypasses_cache = self.generates_streaming(stream, dtype)
-                if not stream.bypasses_cache:
-                    self.body.emit(_STREAMING_COPY, (source, stream), stream.span)
-                    continue
-            self.body.write(source, stream, dtype)
-
-    cdef bint generates_streaming(self, Operand stream, dtype) except -1:
-        """Whether generated code can do it, straight from its registers.
-
-        Arenas and large results start on a line of the cache. The results of a body may not.
-        """
-        cdef Tiling tiling = self.tiling
-        if self.generator is None or self.is_body or dtype.char not in "fdilIL":
-            return False
-        moves = [stream.offset]
-        for axis, stride in enumerate(stream.strides):
-            if axis != tiling.lane_axis:
-                moves.append(stride)
-            elif tiling.lanes < tiling.extents[axis]:
-                moves.append(stride * tiling.lanes)
-        size = math.prod(_extents_of(stream, tiling)) * stream.itemsize
-        return size >= SMALLEST_STREAMED_BYTES and math.gcd(*moves) % CACHE_LINE == 0
-
-    cdef bint bypasses_cache(self, Operand stream) except -1:
-        """Whether the loop moves so much that the cache would not keep this result anyway."""
-        if self.moved_bytes < STREAM_FROM_BYTES or _STREAMING_COPY is None:
-            return False
-        is_long = self.tiling.lanes * stream.itemsize >= SHORTEST_STREAMED_BYTES
-        return is_long and stream.lane_stride == stream.itemsize
-
-    cdef object kernel_of(self, Node node):
-        node.inferred_types()
-        kernel = self.kernels.get(node._inferred)
-        if kernel is None:
-            kernel = node.op.kernel(node)
-            if type(kernel) is not Kernel or not (<Kernel>kernel).reports:  # its error names a line
-                self.kernels[node._inferred] = kernel
-        return kernel
-
-    cdef compute(self, Value value):
-        cdef list operands = [self.operand_of(operand) for operand in value.operands]
-        cdef int span = 0
-        for operand in operands:
-            span |= (<Operand>operand).span
-        cdef list stored = []
-        operands.append(self.destination(value, span, stored))
-        if value.further_results:
-            operands += [self.destination(result, span, stored) for result in value.further_results]
-        self.body.emit(self.kernel_of(value.node), tuple(operands), span)
-        for result, streams in stored:
-            self.store(result, streams)
-
-    cdef Operand destination(self, Value result, int span, list stored):
-        cdef Operand stream = None
-        if result.stores:
-            stored.append((result, self.stores_of(result)))
-            stream = None if self.bypasses_cache(stored[-1][1][0]) else stored[-1][1][0]
-        itemsize = self.schedule.type_of(result.entry).itemsize
-        result.operand = self.body.destination(stream, span, itemsize)
-        return result.operand
-
-    cdef reduce(self, Value value):
-        cdef Tiling tiling = self.tiling
-        reducer = self.kernel_of(value.node)
-        cdef frozenset axes = self.reduced_axes(value)
-        cdef int span = LANES if tiling.lane_axis in axes else 0
-        if tiling.row_axis in axes and tiling.rows > 1:
-            span |= ROWS
-        cdef Operand identity = self.memory.scalar(tiling, reducer.identity)
-        value.operand = self.body.fold(self.operand_of(value.operands[0]), span, identity, reducer)
-        terms = math.prod([-(-tiling.extents[axis] // tiling.blocks[axis]) for axis in axes])
-        if terms == 1:
-            return self.store(value, self.stores_of(value))
-
-        cdef TensorType type = self.schedule.type_of(value.entry)
-        cdef Operand stored = self.stores_of(value)[0], errors
-        cdef Operand result = stored
-        if stored.span & LANES and not is_dense(stored):
-            result = self.dense_like(stored)
-        cdef Operand total = result
-        cdef Py_ssize_t copies = tiling.chunks if tiling.split_axis in axes else 1
-        if copies > 1:
-            total = self.workspace_like(result, type, copies)
-            self.after.append(self.merge_copies(total, result, type, reducer))
-        if result is not stored:
-            self.after.append(self.copy(result, stored, type.dtype))
-        self.before.append(self.fill(total, copies * type.size, reducer.identity))
-        if reducer.compensated_add is None or not (
-            span & LANES
-            or type.size * type.itemsize <= COMPENSATE_UP_TO_BYTES
-            or terms >= COMPENSATE_FROM_TERMS
-        ):
-            return self.body.accumulate(value.operand, total, reducer)
-        errors = self.workspace_like(result, type, copies)
-        self.before.append(self.fill(errors, copies * type.size, reducer.identity))
-        self.body.emit(reducer.compensated_add, (value.operand, total, errors), total.span)
-
-    cdef Operand workspace_like(self, Operand result, TensorType type, Py_ssize_t copies):
-        cdef Py_ssize_t size = type.size * type.itemsize
-        cdef Operand stream = self.memory.workspace(
-            self.tiling, copies * size, result.strides, type.itemsize
-        )
-        stream.chunk_stride = size if copies > 1 else 0
-        return stream
-
-    cdef Loop fill(self, Operand target, Py_ssize_t count, identity):
-        cdef Tiling tiling = Tiling((1, count), 1, count, 0, 1)
-        cdef Body body = Body(tiling)
-        stream = _restride(target, tiling, (0, target.itemsize))
-        body.write(self.memory.scalar(tiling, identity), stream, identity.dtype)
-        return finish_loop(body, None, STREAM_COST)
-
-    cdef Loop merge_copies(self, Operand copies, Operand result, TensorType type, reducer):
-        """Reduces the chunks' partial results, in an order that no thread has a say in."""
-        cdef int chunks = self.tiling.chunks
-        cdef Tiling tiling = Tiling((type.size, chunks), 1, chunks, 0, min(type.size, 8))
-        cdef Body body = Body(tiling)
-        cdef Operand source = _restride(copies, tiling, (type.itemsize, copies.chunk_stride))
-        identity = self.memory.scalar(tiling, reducer.identity)
-        total = body.fold(body.read(source, type.dtype), LANES, identity, reducer)
-        body.write(total, _restride(result, tiling, (type.itemsize, 0)), type.dtype)
-        return finish_loop(body, None, STREAM_COST)
-
-
-cdef tuple _extents_of(Operand stream, Tiling tiling):
-    return tuple([n if stride else 1 for n, stride in zip(tiling.extents, stream.strides)])
-
-
-cdef Operand _restride(Operand stream, Tiling tiling, tuple strides):
-    """The same memory, for another loop."""
-    return new_stream(
-        tiling, stream.buffer, stream.storage, stream.offset, strides, stream.itemsize
-    )
+    cdef Task _compile(self, Emitter emitter):
+        emitter.sync_all()
+        loop = emitter.loop
+        cdef Py_ssize_t frame_bytes = self.compiler.compile(emitter.builder.finish([]), loop)
+        if emitter.runs_tasks:
+            self.memory.used_bytes = self.memory.step_peak
+            loop.frame_buffer, loop.frame_offset = self.memory.reserve(frame_bytes)
+        else:
+            loop.scratch_bytes = frame_bytes
+        return loop

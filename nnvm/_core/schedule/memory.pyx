@@ -10,13 +10,14 @@ UNKNOWN_SIZE = -3
 cdef Py_ssize_t _BORROW_FROM_BYTES = 65536
 
 
-def plan_storage(list steps not None, list sizes not None, set results not None):
+def plan_storage(list steps not None, list sizes not None, set results not None, dict heirs=None):
     """A storage id for each entry, the size of each storage, and what was overwritten in place.
 
     Each step has `reads`, `writes` and `reuses`, as in a schedule. `sizes` holds each entry's
     bytes. The entries in `results` outlive the run, and each fills its storage exactly.
+    `heirs` has the inputs that may be overwritten, each with the one result that may end there.
     """
-    cdef dict last_step = {}
+    cdef dict last_step = dict.fromkeys(heirs or (), -1)
     cdef Py_ssize_t position
     for position, step in enumerate(steps):
         for entry in step.writes:
@@ -29,11 +30,17 @@ def plan_storage(list steps not None, list sizes not None, set results not None)
     cdef list storage_ids = [NO_STORAGE] * len(sizes)
     cdef dict overwritten = {}
     cdef set released = set(results)
+    cdef dict heir_of_storage = {}
+    for entry, heir in (heirs or {}).items():
+        storage_ids[entry] = pool.take(sizes[entry], True)
+        heir_of_storage[storage_ids[entry]] = heir
     for position, step in enumerate(steps):
         for entry, lender in step.reuses:
             if last_step.get(lender) != position or lender in released:
                 continue
             if storage_ids[entry] != NO_STORAGE:
+                continue
+            if entry in results and heir_of_storage.get(storage_ids[lender], entry) != entry:
                 continue
             if entry not in results or pool.sizes[storage_ids[lender]] == sizes[entry]:
                 storage_ids[entry] = storage_ids[lender]
@@ -44,8 +51,9 @@ def plan_storage(list steps not None, list sizes not None, set results not None)
                 storage_ids[entry] = pool.take(sizes[entry], entry in results)
         for entry in (*step.reads, *step.writes):
             if last_step.get(entry) == position and entry not in released:
-                pool.give_back(storage_ids[entry])
                 released.add(entry)
+                if storage_ids[entry] not in heir_of_storage:
+                    pool.give_back(storage_ids[entry])
     return storage_ids, pool.sizes, overwritten
 
 

@@ -10,12 +10,13 @@ from nnvm._core.schedule.schedule import compact_strides
 from nnvm.errors import PassError
 
 
-def place_entries(Schedule schedule not None, layouts, outputs_in_c_order=()):
+def place_entries(Schedule schedule not None, layouts, outputs_in_c_order=(), overwritable=()):
     """Completes `schedule`. `layouts` holds the `ArrayLayout` of each variable not in C order.
 
     An output follows the order of its loop, unless its position is in `outputs_in_c_order`.
+    Results may take the memory of the variables in `overwritable`.
     """
-    cdef _Placer placer = _Placer(schedule)
+    cdef _Placer placer = _Placer(schedule, overwritable)
     cdef Py_ssize_t entry
     cdef Node node
     cdef Step step
@@ -52,9 +53,15 @@ def place_alias(Node node not None, Placement source not None):
 cdef class _Placer:
     cdef Schedule schedule
     cdef list placements
+    cdef object overwritable
 
-    def __cinit__(self, Schedule schedule):
+    def __cinit__(self, Schedule schedule, overwritable):
         self.schedule, self.placements = schedule, schedule.placements
+        self.overwritable = overwritable
+
+    cdef bint may_lend(self, Py_ssize_t entry) except -1:
+        cdef Node node = self.schedule.node_of(entry)
+        return node.op.fusion != Fusion.SOURCE or node in self.overwritable
 
     cdef allocate(self, Py_ssize_t entry, order):
         cdef TensorType type = self.schedule.type_of(entry)
@@ -101,8 +108,7 @@ cdef class _Placer:
         if not step.call.op.overwrites or step.reads.count(step.reads[0]) > 1:
             return
         cdef Placement old = self.find_entry(step.call.inputs[0]), new = self.find(step.writes[0])
-        is_given = self.schedule.node_of(old.base).op.fusion == Fusion.SOURCE
-        if not is_given and self.footprint(old) == self.footprint(new):
+        if self.may_lend(old.base) and self.footprint(old) == self.footprint(new):
             step.reuses.append((new.base, old.base))
 
     cdef place_group(self, Step step):
@@ -137,7 +143,7 @@ cdef class _Placer:
         for position, value in enumerate(step.members):
             while lenders and (<Value>lenders[-1][0]).last_read <= position:
                 placement = lenders.pop()[1]
-                if self.schedule.node_of(placement.base).op.fusion != Fusion.SOURCE:
+                if self.may_lend(placement.base):
                     finished.setdefault(self.footprint(placement), []).append(placement.base)
             if value.stores:
                 self.place_stores(step, value, finished)

@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from nnvm._core.graph.indexed_graph cimport IndexedGraph
-from nnvm._core.runtime.loop cimport Operand
 from nnvm._core.graph.node cimport Node
 from nnvm._core.graph.values cimport TensorType
 
@@ -48,7 +47,6 @@ cdef class Value:
     cdef readonly list stores
     cdef Value forwarded
     cdef Py_ssize_t last_read
-    cdef Operand operand
 
     cdef Value origin(self)
     cdef add_store(self, Py_ssize_t entry, tuple window)

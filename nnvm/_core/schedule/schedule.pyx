@@ -6,8 +6,6 @@ from nnvm._core.graph.indexed_graph cimport IndexedGraph
 from nnvm._core.graph.node cimport Node
 from nnvm._core.graph.values cimport TensorType
 
-SHORT_AXIS_LIMIT = SHORT_AXIS
-
 
 @cython.final
 cdef class Step:

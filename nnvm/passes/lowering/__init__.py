@@ -1,16 +1,23 @@
-"""Turns operators' descriptions of work, from `nnvm.ir.work`, into tasks.
+"""Lowers the nodes that run by themselves to nests and tasks."""
 
-`lower_work(description, site)` gives the tasks of one node.
-"""
-
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite
+from nnvm._core.graph.node import Node
+from nnvm._core.kernels.callback import PythonCall
+from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.schedule.address_space import Layout
+from nnvm._core.schedule.call_site import CallSite, Job
+from nnvm._core.schedule.lowering import Lowering
 from nnvm.ir import work
 from nnvm.passes.lowering import borrowed_products, control, convolutions, pieces, products, sparse
 
 
-def lower_work(description: work.Work, site: CallSite) -> list[Task]:
-    match description:
+def lower_call(lowering: Lowering, layout: Layout, node: Node) -> list[Job]:
+    """Loops and branches go straight into the function that is being written."""
+    site = CallSite(lowering, layout, node)
+    match description := node.op.kernel(node):
+        case Kernel():
+            return [site.call_kernel(description, site.inputs, site.outputs)]
+        case PythonCall():
+            return [site.call_python(description)]
         case work.MatrixProduct():
             return products.lower_matmul(description, site)
         case work.BorrowedMatrixProduct():
@@ -25,10 +32,14 @@ def lower_work(description: work.Work, site: CallSite) -> list[Task]:
             return sparse.lower_sparse_product(description, site)
         case work.WritePieces():
             return pieces.lower_pieces(description, site)
+        case work.Scatter():
+            return pieces.lower_scatter(description, site)
         case work.Scan():
-            return control.lower_scan(site)
+            control.lower_scan(description, site)
         case work.While():
-            return control.lower_while(site)
+            control.lower_while(description, site)
         case work.Cond():
-            return control.lower_cond(site)
-    raise NotImplementedError(f"no lowering of {type(description).__name__}")
+            control.lower_cond(description, site)
+        case _:
+            raise NotImplementedError(f"no lowering of {type(description).__name__}")
+    return []

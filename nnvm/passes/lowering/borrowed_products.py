@@ -10,8 +10,8 @@ import numpy as np
 
 from nnvm._core.kernels.kernel import borrowed_kernel
 from nnvm._core.runtime.program import ArrayLayout
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.address_space import Place
+from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm._support.integers import ceil_div
 
 # The multiplications in a block, and its shortest side: on thinner ones BLAS would lose speed.
@@ -20,7 +20,7 @@ _PLAIN_BLOCKS = (2**26, 1)
 _MOST_CUTS = 64
 
 
-def lower_borrowed_matmul(site: CallSite) -> list[Task]:
+def lower_borrowed_matmul(site: CallSite) -> list[Job]:
     (a, b), (out,) = site.inputs, site.outputs
     dtype, inner = out.layout.dtype, a.layout.shape[-1]
     kernel = borrowed_kernel(np.matmul, (dtype,) * 3, may_raise=True)
@@ -30,17 +30,17 @@ def lower_borrowed_matmul(site: CallSite) -> list[Task]:
         side = max(out.layout.shape[-2:])
     is_symmetric = _are_same(a, _transposed(b))
 
-    tasks: list[Task] = []
+    jobs: list[Job] = []
     for rows, columns in itertools.product(*(_cut(n, side) for n in out.layout.shape[-2:])):
         target = _block(out, rows, columns)
         if is_symmetric and columns.start < rows.start:
-            tasks += site.copy(_transposed(_block(out, columns, rows)), target)
+            jobs += site.copy(_transposed(_block(out, columns, rows)), target)
             continue
         sizes = len(rows), inner, len(columns)
         factors = [_block(a, rows, range(inner)), _block(b, range(inner), columns)]
         block_kernel = kernel.with_core((2, 2, 2), sizes, math.prod(sizes))
-        tasks.append(site.call_kernel(block_kernel, factors, [target]))
-    return tasks
+        jobs.append(site.call_kernel(block_kernel, factors, [target]))
+    return jobs
 
 
 def _cut(length: int, side: int) -> list[range]:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from nnvm._core.kernels.convolution import Depthwise, Winograd
 from nnvm._core.kernels.product import ROWS_AT_ONCE, Product
 from nnvm._core.runtime.program import ArrayLayout
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.address_space import Place
+from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm._support.integers import ceil_div
 from nnvm.ir import work
 from nnvm.ops.network.convolution_methods import count_patches
@@ -39,29 +39,29 @@ _OWN_SLAB_BYTES, _SHARED_SLAB_BYTES, _MOST_BYTES_IN_CACHE = 192 * 1024, 4 * 2**2
 _LINE = 64
 
 
-def lower_depthwise(convolution: work.DepthwiseConvolution, site: CallSite) -> list[Task]:
+def lower_depthwise(convolution: work.DepthwiseConvolution, site: CallSite) -> list[Job]:
     slides = convolution.slides
-    tasks: list[Task] = []
-    finish = place_epilogue(convolution.epilogue, site, tasks)
-    x, constant = _with_adjacent_channels(site, tasks), site.constant(1)
+    jobs: list[Job] = []
+    finish = place_epilogue(convolution.epilogue, site, jobs)
+    x, constant = _with_adjacent_channels(site, jobs), site.constant(1)
     if constant is None:
-        weights = site.compact(site.inputs[1], tasks)
+        weights = site.compact(site.inputs[1], jobs)
     else:
         weights = site.hold(np.ascontiguousarray(constant))
-    return [*tasks, Depthwise(x, weights, site.outputs[0], finish, slides)]
+    return [*jobs, Depthwise(x, weights, site.outputs[0], finish, slides)]
 
 
-def _with_adjacent_channels(site: CallSite, tasks: list[Task]) -> Place:
+def _with_adjacent_channels(site: CallSite, jobs: list[Job]) -> Place:
     x = site.inputs[0]
-    return x if x.layout.strides[-1] == x.layout.dtype.itemsize else site.compact(x, tasks)
+    return x if x.layout.strides[-1] == x.layout.dtype.itemsize else site.compact(x, jobs)
 
 
-def lower_direct(convolution: work.DirectConvolution, site: CallSite) -> list[Task]:
+def lower_direct(convolution: work.DirectConvolution, site: CallSite) -> list[Job]:
     """A product whose rows are the windows of data that has been padded already."""
     slides, groups = convolution.slides, convolution.groups
-    tasks: list[Task] = []
-    finish = place_epilogue(convolution.epilogue, site, tasks)
-    x, (out,) = _with_adjacent_channels(site, tasks), site.outputs
+    jobs: list[Job] = []
+    finish = place_epilogue(convolution.epilogue, site, jobs)
+    x, (out,) = _with_adjacent_channels(site, jobs), site.outputs
     itemsize, (batch_stride, *strides, _) = x.layout.dtype.itemsize, x.layout.strides
     channels, filters = x.layout.shape[-1] // groups, out.layout.shape[-1] // groups
     moves = [stride * slide[1] for stride, slide in zip(strides, slides, strict=True)]
@@ -82,12 +82,12 @@ def lower_direct(convolution: work.DirectConvolution, site: CallSite) -> list[Ta
         right, weights = right_from_constant(site, constant, _by_group, groups)
     else:
         weights, batch = (
-            site.compact(site.inputs[1], tasks),
+            site.compact(site.inputs[1], jobs),
             StridedAxes((groups,), (filters * itemsize,)),
         )
         right = right_in_memory(batch, filters, groups * filters * itemsize, itemsize, itemsize)
     result = Result(groups * filters * itemsize, filters * itemsize, filters * itemsize)
-    return [*tasks, Product(plan_product(left, right, result, itemsize), x, weights, out, finish)]
+    return [*jobs, Product(plan_product(left, right, result, itemsize), x, weights, out, finish)]
 
 
 def _by_group(weights: NDArray[Any], groups: int) -> Matrices:
@@ -98,11 +98,11 @@ def _by_group(weights: NDArray[Any], groups: int) -> Matrices:
     )
 
 
-def lower_winograd(convolution: work.WinogradConvolution, site: CallSite) -> list[Task]:
+def lower_winograd(convolution: work.WinogradConvolution, site: CallSite) -> list[Job]:
     slides, size = convolution.slides, convolution.size
-    tasks: list[Task] = []
-    finish = place_epilogue(convolution.epilogue, site, tasks)
-    x, (out,), constant = _with_adjacent_channels(site, tasks), site.outputs, site.constant(1)
+    jobs: list[Job] = []
+    finish = place_epilogue(convolution.epilogue, site, jobs)
+    x, (out,), constant = _with_adjacent_channels(site, jobs), site.outputs, site.constant(1)
     assert constant is not None
     channels, filters = constant.shape[-2:]
     right, weights = right_from_constant(site, constant, _transform_weights, size)
@@ -126,7 +126,7 @@ def lower_winograd(convolution: work.WinogradConvolution, site: CallSite) -> lis
     plan = plan_product(left, right, Result(out_patch, out_place), 4)
     product = Product(plan, None, weights, None, Finish())
     zeros, corner = site.hold(np.zeros(channels, np.float32)), (slides[0][3], slides[1][3])
-    return [*tasks, Winograd(x, weights, out, finish, product, size, corner, zeros, shared)]
+    return [*jobs, Winograd(x, weights, out, finish, product, size, corner, zeros, shared)]
 
 
 def _transform_weights(weights: NDArray[Any], size: int) -> Matrices:

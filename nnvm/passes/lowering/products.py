@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from nnvm._core.kernels import PRODUCTS
 from nnvm._core.kernels.product import ROWS_AT_ONCE, Product
-from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.address_space import Place
+from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm._support.integers import ceil_div
 from nnvm.ir.work import Epilogue, MatrixProduct
 
@@ -37,9 +37,9 @@ class Finish(NamedTuple):
     high: float = math.inf
 
 
-def place_epilogue(epilogue: Epilogue, site: CallSite, tasks: list[Task]) -> Finish:
+def place_epilogue(epilogue: Epilogue, site: CallSite, jobs: list[Job]) -> Finish:
     """Appends the copies that put the terms in C order."""
-    places = [site.compact(place, tasks) for place in site.inputs[2:]]
+    places = [site.compact(place, jobs) for place in site.inputs[2:]]
     terms = dict(zip(epilogue.terms, places, strict=True))
     return Finish(**terms, low=epilogue.low, high=epilogue.high)
 
@@ -202,9 +202,9 @@ class _Panels(np.ndarray[Any, Any]):
         return panels
 
 
-def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Task]:
-    tasks: list[Task] = []
-    finish = place_epilogue(product.epilogue, site, tasks)
+def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Job]:
+    jobs: list[Job] = []
+    finish = place_epilogue(product.epilogue, site, jobs)
     (a, b, *_), (out,) = site.inputs, site.outputs
     *batch, rows, columns = out.layout.shape
     itemsize = out.layout.dtype.itemsize
@@ -224,7 +224,7 @@ def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Task]:
         right, b = right_from_constant(site, weights, _first_matrix)
     left = Left(a_batch, a_rows, [0], a.layout.shape[-1], a_strides[-1])
     result = Result(columns * itemsize, rows * columns * itemsize)
-    return [*tasks, Product(plan_product(left, right, result, itemsize), a, b, out, finish)]
+    return [*jobs, Product(plan_product(left, right, result, itemsize), a, b, out, finish)]
 
 
 def _first_matrix(weights: NDArray[Any]) -> Matrices:

@@ -1,1 +1,0 @@
-cdef list gather_runs(list instructions, int shortest_scalar_run)

@@ -1,1 +1,0 @@
-TABLE: dict[tuple[str, str], int]

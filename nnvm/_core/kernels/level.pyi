@@ -1,2 +1,0 @@
-TABLE: dict[tuple[str, str], int]
-PREFETCHING: frozenset[str]

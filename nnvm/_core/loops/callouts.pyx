@@ -1,0 +1,121 @@
+"""What a function of the loop IR can call: kernels, tasks, signal handlers and the C library."""
+
+cimport cython
+cimport libc.math as libm
+from libc.stdint cimport int64_t
+from numpy cimport npy_intp
+
+from nnvm._core.kernels.kernel cimport Kernel
+from nnvm._core.loops.ir cimport zeros
+from nnvm._core.runtime.loop cimport POLL_BUDGET, Frame
+from nnvm._core.runtime.task cimport Fault, Task, count_work
+
+
+cdef extern from "<complex.h>" nogil:
+    double complex cexp(double complex)
+
+
+@cython.final
+cdef class KernelCall:
+    """A kernel with its steps. The argument of the call is a count, and then the pointers."""
+
+    def __cinit__(self, Kernel kernel not None, list steps not None):
+        sizes = (0, *kernel.core_sizes)
+        steps = [0, *steps] if kernel.reports else steps
+        self.kernel, self.memory = kernel, []
+        self.sizes = <npy_intp*>zeros(self.memory, (len(sizes) + len(steps)) * sizeof(npy_intp))
+        self.steps, self.count = self.sizes + len(sizes), len(sizes)
+        for position, number in enumerate((*sizes, *steps)):
+            self.sizes[position] = number
+
+    def __repr__(self):
+        return self.kernel.name or "kernel"
+
+
+cdef bint call_kernel(void* call, char* argument, Frame* frame) noexcept nogil:
+    cdef npy_intp sizes[32]
+    cdef int position
+    cdef char** pointers = <char**>argument + 1
+    sizes[0] = (<int64_t*>argument)[0]
+    for position in range(1, min((<KernelCall>call).count, 32)):
+        sizes[position] = (<KernelCall>call).sizes[position]
+    if (<KernelCall>call).kernel.reports:
+        pointers -= 1
+        pointers[0] = <char*>&frame.context.fault
+    (<KernelCall>call).kernel.function(
+        pointers, sizes, (<KernelCall>call).steps, (<KernelCall>call).kernel.data
+    )
+    return frame.context.fault.describe != NULL
+
+
+cdef int _run(void* task, char** buffers, void* frame) except -1 nogil:
+    return (<Task>task).run(buffers, (<Frame*>frame).context)
+
+
+ctypedef int (*Unchecked)(void* task, char** buffers, void* frame) noexcept nogil
+
+
+cdef bint run_task(void* task, char* argument, Frame* frame) noexcept nogil:
+    # Through this type, the error of a task stays pending until the loop has ended.
+    cdef Unchecked run = <Unchecked><void*>_run
+    if run(task, frame.buffers, frame) < 0:
+        frame.context.cancelled = True
+    return frame.context.cancelled
+
+
+cdef bint poll(void* data, char* argument, Frame* frame) noexcept nogil:
+    if frame.is_caller:
+        count_work(frame.context, POLL_BUDGET)
+    return frame.context.cancelled
+
+
+cdef bint report_fault(void* describe, char* argument, Frame* frame) noexcept nogil:
+    cdef const Lanes* lanes = <Lanes*>argument
+    cdef int lane = 0
+    while lane + 1 < lanes.count and lanes.masks[lane * lanes.mask_size]:
+        lane += 1
+    frame.context.fault = Fault(describe, (<int64_t*>lanes.values)[lane])
+    return True
+
+
+cdef bint fall_back(void* function, char* argument, Frame* frame) noexcept nogil:
+    cdef const Lanes* lanes = <Lanes*>argument
+    cdef int lane
+    for lane in range(lanes.count):
+        if lanes.masks[lane * lanes.mask_size]:
+            continue
+        if lanes.size == 8:
+            (<double*>lanes.values)[lane] = _call_library(
+                <size_t>function, (<double*>lanes.x)[lane], (<double*>lanes.y)[lane]
+            )
+        else:
+            (<float*>lanes.values)[lane] = <float>_call_library(
+                <size_t>function, (<float*>lanes.x)[lane], (<float*>lanes.y)[lane]
+            )
+    return False
+
+
+cdef double _call_library(size_t function, double x, double y) noexcept nogil:
+    cdef double complex z
+    if function == Library.EXPM1:
+        return libm.expm1(x)
+    if function == Library.LOG:
+        return libm.log(x)
+    if function == Library.LOG1P:
+        return libm.log1p(x)
+    if function == Library.POW:
+        return libm.pow(x, y)
+    if function == Library.SIN:
+        return libm.sin(x)
+    if function == Library.COS:
+        return libm.cos(x)
+    if function == Library.ATAN2:
+        return libm.atan2(x, y)
+    if function == Library.HYPOT:
+        return libm.hypot(x, y)
+    if function == Library.REMAINDER:
+        x = libm.fmod(x, y)
+        return libm.copysign(0, y) if x == 0 else x + y if (x < 0) != (y < 0) else x
+    (<double*>&z)[0], (<double*>&z)[1] = x, y
+    z = cexp(z)
+    return z.real if function == Library.CEXP_REAL else z.imag

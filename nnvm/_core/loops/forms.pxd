@@ -1,0 +1,1 @@
+cpdef tuple part_types(dtype)

@@ -1,1 +1,0 @@
-cdef list merge_interleaved(list instructions)

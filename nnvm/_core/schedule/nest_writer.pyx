@@ -1,0 +1,476 @@
+"""Writes a nest in the loop IR: loops over its tiles, and inside them those of its stages.
+
+All is scalar here. The loops over lanes are marked as independent, for the vectorizer.
+"""
+
+cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport uint64_t
+
+from nnvm._core.kernels.kernel cimport Kernel
+from nnvm._core.loops.builder cimport Builder
+from nnvm._core.loops.callouts cimport KernelCall, call_kernel
+from nnvm._core.loops.forms cimport part_types
+from nnvm._core.loops.ir cimport (
+    INDEPENDENT,
+    NONE,
+    STREAMING,
+    Function,
+    Instruction,
+    Opcode,
+    Type,
+    instruction,
+    size_of,
+    unsigned_type,
+)
+from nnvm._core.loops.target cimport Target
+from nnvm._core.runtime.loop cimport CHUNK_FIELD, EXCHANGE, MOST_KERNEL_OPERANDS, POLL_BUDGET
+from nnvm._core.runtime.task cimport CONSTANTS, SCRATCH
+from nnvm._core.schedule.emitter cimport FORGET, WRITE_BACK, Emitter
+from nnvm._core.schedule.nest cimport (
+    CALL,
+    CONSTANT,
+    INDEX,
+    LANES,
+    LOAD,
+    REDUCE,
+    ROWS,
+    STORE,
+    TABLE,
+    TOTAL,
+    Nest,
+    Stream,
+    Term,
+    has_axis,
+    new_stream,
+)
+from nnvm._core.schedule.stages cimport Stage
+from nnvm._core.schedule.tiling cimport SUMMED_ROWS, SUMMED_VECTORS, Tiling, is_float_sum
+
+import numpy as np
+
+from nnvm.errors import PassError
+
+cdef enum:
+    SHORT_STAGE = 4  # terms
+
+cdef object _BOOL = np.dtype(bool)
+
+
+cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Target target):
+    cdef _Writer writer = _Writer.__new__(_Writer)
+    writer.emitter, writer.builder, writer.target = emitter, emitter.builder, target
+    writer.nest, writer.tiling = nest, tiling
+    writer.counters, writer.opened, writer.deferred = [], [], []
+    writer.counts = [(emitter.builder.constant(Type.I64, extent), (extent,)) for extent in nest.extents]
+    writer.write(stages)
+    emitter.loop.work += tiling.work
+
+
+@cython.final
+cdef class _Sums:
+    """The running values of reductions, in a loop over blocks and in one over a block's points.
+
+    The first has the totals and then their errors.
+    """
+
+    cdef dict slots
+    cdef list of_blocks, of_points
+
+
+@cython.final
+cdef class _Writer:
+    cdef Emitter emitter
+    cdef Builder builder
+    cdef Target target
+    cdef Nest nest
+    cdef Tiling tiling
+    cdef Stage stage
+    cdef list counters  # `(axis, value)` from the outermost. A position is the sum of its axis's
+    cdef Py_ssize_t outer_counters  # how many of those lead to the tile
+    cdef list counts  # by axis: the points that are left to walk, and the numbers that it can be
+    cdef list opened, deferred
+    cdef int nest_depth, stage_depth
+    cdef Py_ssize_t scope  # changes whenever the values that were loaded can no longer be used
+
+    cdef write(self, list stages):
+        cdef Tiling tiling = self.tiling
+        cdef int axis, first
+        self.claim_memory()
+        self.nest_depth = NONE if self.nest.is_ordered else self.builder.depth
+        if tiling.chunks > 1:
+            first = self.emitter.field(CHUNK_FIELD)
+            first = self.builder.with_number(Opcode.MULTIPLY, first, tiling.chunk_extent)
+            self.narrow(tiling.split_axis, first, tiling.chunk_extent)
+        for axis in range(len(self.nest.extents)):
+            self.open_loop(axis, tiling.blocks[axis], 0, [])
+        self.outer_counters = len(self.counters)
+        for self.stage in stages:
+            self.stage_depth, self.scope = self.builder.depth, self.scope + 1
+            if (<Term>self.stage.terms[0]).kind == CALL:
+                self.write_call()
+            else:
+                self.write_stage()
+        if tiling.work / tiling.chunks > 16.0 * POLL_BUDGET:
+            work = self.nest.cost() * tiling.block(tiling.lane_axis) * tiling.block(tiling.row_axis)
+            self.emitter.store_budget(self.emitter.spend(self.emitter.load_budget(), work))
+        while self.opened:
+            self.close_loop([])
+
+    cdef claim_memory(self):
+        """A nest with no loops leaves its items to the emitter, which holds them as values."""
+        cdef Term term
+        cdef Stream stream
+        for term in self.nest.terms:
+            for stream in (term.stream, term.home, term.errors):
+                if stream is None or stream.buffer == SCRATCH or term.kind == INDEX:
+                    continue
+                if self.nest.extents or term.kind == TABLE or stream is term.home:
+                    low, high = self.emitter.loop.touch(
+                        stream.buffer, stream.offset, stream.itemsize,
+                        (self.tiling.chunks, *self.nest.extents, *stream.core_shape),
+                        (stream.chunk_stride, *stream.strides, *stream.core_strides),
+                    )
+                    action = WRITE_BACK if term.kind == LOAD else WRITE_BACK | FORGET
+                    self.emitter.sync(stream.buffer, low, high, action)
+
+    # Loops.
+
+    cdef narrow(self, int axis, int first, Py_ssize_t block):
+        """Goes on with the `block` points from `first`, or as many as are left."""
+        count, numbers = self.counts[axis]
+        numbers = {min(number, block) for number in numbers} | {number % block for number in numbers}
+        numbers.discard(0)
+        cdef int left = self.builder.constant(Type.I64, max(numbers))
+        if len(numbers) > 1:
+            left = self.builder.apply(Opcode.MINIMUM, self.builder.apply(Opcode.SUBTRACT, count, first), left)
+        self.counts[axis] = left, tuple(numbers)
+        self.counters.append((axis, first))
+
+    cdef list open_loop(self, int axis, Py_ssize_t block, int flags, list totals):
+        """Walks an axis in blocks. Returns the values that `totals` have at the top of a round."""
+        if axis < 0 or max(self.counts[axis][1]) <= block:
+            self.opened.append(None)
+            return totals
+        cdef Builder builder = self.builder
+        count, numbers = self.counts[axis]
+        cdef int counter = builder.begin_for(builder.constant(Type.I64, 0), count, block, flags)
+        cdef list phis = [[builder.phi(part) for part in parts] for parts in totals]
+        builder.code[counter].step = self.nest.extents[axis]
+        builder.code[counter].count = _common_multiple(numbers, self.nest.extents[axis])
+        self.opened.append((axis, self.counts[axis], phis))
+        self.narrow(axis, counter, block)
+        return phis
+
+    cdef list close_loop(self, list totals):
+        """Takes the values of the totals at the end of a round, and gives those after the loop."""
+        if (opened := self.opened.pop()) is None:
+            return totals
+        axis, counts, phis = opened
+        self.counts[axis] = counts
+        for phi_parts, parts in zip(phis, totals):
+            for phi, part in zip(phi_parts, parts):
+                self.builder.code[<int>phi].operands[1] = part
+        self.counters.pop()
+        self.builder.end()
+        return [[self.builder.result(phi) for phi in parts] for parts in phis]
+
+    cdef write_stage(self):
+        """A reduction is finished outside the loops that it runs along."""
+        cdef Tiling tiling = self.tiling
+        cdef int lane_axis = tiling.lane_axis if self.stage.span & LANES else -1
+        cdef int row_axis = tiling.row_axis if self.stage.span & ROWS else -1
+        cdef bint has_inner_lanes = not self.stage.by_columns
+        outer_axis, inner_axis = (row_axis, lane_axis) if has_inner_lanes else (lane_axis, row_axis)
+        if inner_axis < 0:
+            outer_axis, inner_axis = -1, row_axis
+        cdef Term term
+        cdef list reductions = [term for term in self.stage.terms if term.kind in (REDUCE, TOTAL)]
+        cdef list inner = [term for term in reductions if has_axis(term.reduced, inner_axis)]
+        cdef list outer = [term for term in inner if self.stage.by_columns and has_axis(term.reduced, outer_axis)]
+
+        cdef _Sums outer_sums = self.open_sums(outer_axis, not has_inner_lanes, outer)
+        cdef _Sums inner_sums = self.open_sums(inner_axis, has_inner_lanes, inner)
+        for term in self.stage.terms:
+            self.write_term(term, inner_sums)
+        self.write_deferred()
+        for term, value in zip(inner, self.close_sums(inner_sums)):
+            if term in outer:
+                self.add_to(outer_sums, term, value)
+            else:
+                self.finish(term, value)
+        for term, value in zip(outer, self.close_sums(outer_sums)):
+            self.finish(term, value)
+
+    cdef _Sums open_sums(self, int axis, bint has_lanes, list reductions):
+        """Opens a loop over blocks, if a sum needs one, and one over the points of a block."""
+        cdef Term term
+        cdef Py_ssize_t block = PY_SSIZE_T_MAX, in_vector
+        # A long body has fewer vectors in a round, and so more terms for each lane of a total.
+        cdef int vectors = SUMMED_VECTORS // (1 if len(self.stage.terms) <= SHORT_STAGE else 2)
+        for term in reductions:
+            if is_float_sum(term):
+                in_vector = self.target.vector_bytes // size_of(part_types(term.dtype)[0])
+                is_vectorized = has_lanes and type(term.how.combine) is Function
+                block = min(block, vectors * in_vector if is_vectorized else SUMMED_ROWS)
+        cdef list starts = [self.constant_parts(term.how.identity) for term in reductions]
+        cdef _Sums sums = _Sums.__new__(_Sums)
+        sums.slots = {term: slot for slot, term in enumerate(reductions)}
+        sums.of_blocks = list(self.open_loop(axis, block, 0, starts + starts))
+        flags = INDEPENDENT if has_lanes and not self.nest.is_ordered else 0
+        sums.of_points = list(self.open_loop(axis, 1, flags, starts))
+        return sums
+
+    cdef list close_sums(self, _Sums sums):
+        cdef list values = self.close_loop(sums.of_points), totals = sums.of_blocks
+        cdef Term term
+        if self.opened[-1] is None:
+            return self.close_loop(values)
+        for term, slot in sums.slots.items():
+            error = slot + len(values)
+            if is_float_sum(term):
+                totals[slot], totals[error] = self.compensate(term, totals[slot], totals[error], values[slot])
+            else:
+                totals[slot] = self.combine(term, totals[slot], values[slot])
+        return self.close_loop(totals)[:len(values)]
+
+    cdef add_to(self, _Sums sums, Term reduction, list value):
+        slot = sums.slots[reduction]
+        sums.of_points[slot] = self.combine(reduction, sums.of_points[slot], value)
+
+    cdef list combine(self, Term reduction, list total, list value):
+        return self.apply(reduction.how.combine, [total, value], reduction.dtype, reduction.dtype)
+
+    cdef tuple compensate(self, Term reduction, list total, list error, list value):
+        """A step of Kahan's summation. Returns the new total and its error."""
+        reducer, dtype = reduction.how, reduction.dtype
+        value = self.apply(reducer.subtract, [value, error], dtype, dtype)
+        cdef list new = self.combine(reduction, total, value)
+        error = self.apply(reducer.subtract, [new, total], dtype, dtype)
+        error = self.apply(reducer.subtract, [error, value], dtype, dtype)
+        is_finite = self.apply(reducer.is_finite, [error], dtype, _BOOL)[0]
+        zeros = self.constant_parts(reducer.identity)
+        return new, [self.builder.select(is_finite, part, zero) for part, zero in zip(error, zeros)]
+
+    cdef finish(self, Term reduction, list value):
+        """Takes what the tile adds to a reduction."""
+        if reduction.kind == REDUCE:
+            return self.define(reduction, value)
+        if reduction.home is None:
+            return self.store(reduction.stream, value)
+        cdef list total = self.load(reduction.home, NONE)
+        if reduction.errors is None:
+            return self.store(reduction.home, self.combine(reduction, total, value))
+        total, error = self.compensate(reduction, total, self.load(reduction.errors, NONE), value)
+        self.store(reduction.home, total)
+        self.store(reduction.errors, error)
+
+    # Terms.
+
+    cdef write_term(self, Term term, _Sums sums):
+        if term.kind == STORE:
+            value = self.value_of(term.operands[0])
+            axis = self.tiling.lane_axis
+            if term.span & LANES and term.stream.strides[axis] != size_of(part_types(term.dtype)[0]):
+                self.deferred.append(term)
+            else:
+                self.store(term.stream, value)
+        elif term.kind != REDUCE and term.kind != TOTAL:
+            self.define(term, self.compute(term))
+        elif term in sums.slots:
+            self.add_to(sums, term, self.value_of(term.operands[0]))
+        else:  # along axes outside the tile
+            value = self.value_of(term.operands[0])
+            self.finish(term, value)
+
+    cdef write_deferred(self):
+        """The stores of interleaved components follow each other, so that they can be merged."""
+        cdef Term term
+        cdef list stores = [
+            (self.address(term.stream), term.stream, self.encode(self.value_of(term.operands[0])))
+            for term in self.deferred
+        ]
+        for address, stream, parts in stores:
+            self.store_parts(address, stream, parts)
+        self.deferred.clear()
+
+    cdef define(self, Term term, list parts):
+        term.parts, term.loaded_in = parts, self.scope
+        if term.home is not None:
+            self.store(term.home, parts)
+
+    cdef list value_of(self, Term term):
+        """Loads wait for their first use, which keeps few registers alive."""
+        if term.loaded_in == self.scope or (term.parts is not None and not term.span and not term.is_inline):
+            return term.parts
+        term.parts = self.compute(term) if term.is_inline else self.load(term.home, self.stage_depth)
+        term.loaded_in = self.scope
+        return term.parts
+
+    cdef list compute(self, Term term):
+        cdef Builder builder = self.builder
+        cdef Stream stream = term.stream
+        if term.kind == LOAD:
+            return self.load(stream, self.nest_depth)
+        if term.kind == CONSTANT:
+            return self.constant_parts(term.how)
+        if term.kind == INDEX:
+            return [self.index(stream)]
+        if term.kind == TABLE:
+            address = builder.with_number(Opcode.ADD, self.emitter.pointer(stream.buffer), stream.offset)
+            numbers = stream.core_strides + stream.core_shape
+            return [address, *[builder.constant(Type.I64, number) for number in numbers]]
+        cdef list arguments = []
+        for operand in term.operands:
+            arguments += self.value_of(operand)
+        if term.how is None:
+            return arguments
+        builder.speculation_depth = self.nest_depth
+        arguments = builder.inline_form(term.how, arguments)
+        builder.speculation_depth = NONE
+        return arguments
+
+    cdef list constant_parts(self, number):
+        cdef tuple types = part_types(number.dtype)
+        bits = np.frombuffer(number.tobytes(), f"i{size_of(types[0])}").tolist()
+        return [self.builder.constant(types[0], part) for part in bits]
+
+    cdef int index(self, Stream stream) except -1:
+        cdef Builder builder = self.builder
+        cdef int total = builder.constant(Type.I64, stream.offset), position
+        cdef Instruction assumed
+        for axis in range(len(stream.strides)):
+            position = builder.constant(Type.I64, 0)
+            for counted_axis, counter in self.counters:
+                if counted_axis == axis:
+                    position = builder.apply(Opcode.ADD, position, counter)
+            assumed = instruction(Opcode.ASSUME, Type.I64, 1, position, NONE, NONE)
+            assumed.immediate = self.nest.extents[axis]
+            position = builder.with_number(Opcode.MULTIPLY, builder.add(assumed), stream.strides[axis])
+            total = builder.apply(Opcode.ADD, total, position)
+        return total
+
+    # Kernels.
+
+    cdef write_call(self):
+        """One call for each row of the tile."""
+        cdef Term call = self.stage.terms[0], term
+        cdef int axis = self.tiling.lane_axis if self.stage.span & LANES else self.tiling.row_axis
+        cdef list streams = [term.home for term in (*call.operands, *self.stage.terms[1:])]
+        self.open_loop(self.tiling.row_axis if self.stage.span == LANES | ROWS else -1, 1, 0, [])
+        if self.stage.span:
+            self.call_kernel(call.how, streams, axis, self.counts[axis][0])
+        else:
+            self.call_kernel(call.how, streams, -1, self.builder.constant(Type.I64, 1))
+        self.close_loop([])
+
+    cdef call_kernel(self, Kernel kernel, list streams, int axis, int count):
+        cdef Builder builder = self.builder
+        cdef Stream stream
+        if len(streams) > MOST_KERNEL_OPERANDS:
+            raise PassError(f"a kernel takes at most {MOST_KERNEL_OPERANDS} operands")
+        cdef list steps = [stream.strides[axis] if axis >= 0 else 0 for stream in streams]
+        builder.store(builder.frame(), EXCHANGE, count)
+        for slot, stream in enumerate(streams, 1):
+            address = builder.with_number(Opcode.ADD, self.address(stream), stream.offset)
+            builder.store(builder.frame(), EXCHANGE + 8 * slot, address)
+            steps.extend(stream.core_strides)
+        arguments = builder.with_number(Opcode.ADD, builder.frame(), EXCHANGE)
+        self.emitter.call(<size_t>call_kernel, KernelCall(kernel, steps), arguments)
+        self.emitter.loop.may_raise |= kernel.may_raise
+
+    cdef list apply(self, how, list operands, dtype, result_dtype):
+        """A form, or a kernel on single items, which pass through the frame."""
+        if type(how) is Function:
+            return self.builder.inline_form(how, [part for parts in operands for part in parts])
+        strides = (0,) * len(self.nest.extents)
+        streams = [
+            new_stream(SCRATCH, EXCHANGE + 64 * slot, strides, dtype if slot <= len(operands) else result_dtype)
+            for slot in range(1, len(operands) + 2)
+        ]
+        for stream, parts in zip(streams, operands):
+            self.store(stream, parts)
+        self.call_kernel(how, streams, -1, self.builder.constant(Type.I64, 1))
+        return self.load(streams[-1], NONE)
+
+    # Memory.
+
+    cdef int address(self, Stream stream) except -1:
+        """Without the stream's offset. A home moves only within the tile."""
+        cdef Builder builder = self.builder
+        cdef int address = self.emitter.pointer(stream.buffer), distance
+        if stream.chunk_stride:
+            distance = self.emitter.field(CHUNK_FIELD)
+            distance = builder.with_number(Opcode.MULTIPLY, distance, stream.chunk_stride)
+            address = builder.apply(Opcode.ADD, address, distance)
+        for axis, counter in self.counters[self.outer_counters if stream.buffer == SCRATCH else 0:]:
+            if stream.strides[axis]:
+                distance = builder.with_number(Opcode.MULTIPLY, counter, stream.strides[axis])
+                address = builder.apply(Opcode.ADD, address, distance)
+        return address
+
+    cdef bint is_held(self, Stream stream) except -1:
+        if stream.buffer == CONSTANTS:
+            return not stream.axes()
+        return not self.nest.extents and stream.buffer != SCRATCH
+
+    cdef list load(self, Stream stream, int earliest_depth):
+        cdef Builder builder = self.builder
+        cdef tuple types = part_types(stream.dtype)
+        cdef bint is_swapped = stream.is_foreign and not stream.dtype.isnative
+        cdef int type = types[0], size = size_of(type), number
+        cdef int raw = unsigned_type(size) if is_swapped or type == Type.BOOL else type
+        cdef list parts = []
+        for number in range(len(types)):
+            offset = stream.offset + number * (stream.part_stride or size)
+            if self.is_held(stream):
+                parts.append(self.emitter.read(stream.buffer, offset, raw))
+                continue
+            address, builder.speculation_depth = self.address(stream), earliest_depth
+            parts.append(builder.load(raw, address, offset))
+            builder.speculation_depth = NONE
+        if type == Type.BOOL:
+            return [builder.with_number(Opcode.NOT_EQUAL, parts[0], 0)]
+        if is_swapped:
+            parts = [builder.convert(Opcode.BITCAST, type, self.swap_bytes(part)) for part in parts]
+            if type == Type.U64 and stream.itemsize > 8:  # the two words of each long double
+                parts[::2], parts[1::2] = parts[1::2], parts[::2]
+        return parts
+
+    cdef int swap_bytes(self, int word) except -1:
+        cdef Builder builder = self.builder
+        cdef int bits = 8, lower, upper
+        while bits < 8 * size_of(builder.code[word].type):
+            mask = <uint64_t>((2**64 - 1) // (2**<object>bits + 1))  # every other group of bits
+            lower = builder.with_number(Opcode.AND, word, mask)
+            upper = builder.with_number(Opcode.SHIFT_RIGHT, word, bits)
+            lower = builder.with_number(Opcode.SHIFT_LEFT, lower, bits)
+            word = builder.apply(Opcode.OR, lower, builder.with_number(Opcode.AND, upper, mask))
+            bits *= 2
+        return word
+
+    cdef list encode(self, list parts):
+        cdef Builder builder = self.builder
+        if builder.code[<int>parts[0]].type != Type.BOOL:
+            return parts
+        return [builder.select(parts[0], builder.constant(Type.U8, 1), builder.constant(Type.U8, 0))]
+
+    cdef store(self, Stream stream, list parts):
+        self.store_parts(NONE if self.is_held(stream) else self.address(stream), stream, self.encode(parts))
+
+    cdef store_parts(self, int address, Stream stream, list parts):
+        cdef int number, part
+        for number, part in enumerate(parts):
+            offset = stream.offset + number * (stream.part_stride or stream.itemsize // len(parts))
+            if address == NONE:
+                self.emitter.write(stream.buffer, offset, part)
+            else:
+                self.builder.store(address, offset, part, STREAMING if stream.bypasses_cache else 0)
+
+
+cdef int _common_multiple(tuple numbers, Py_ssize_t extent) except -1:
+    """The largest power of two, up to 1024, by which each number leaves 0 or the extent's rest."""
+    cdef int multiple = 1024
+    while any([number % multiple not in (0, extent % multiple) for number in numbers]):
+        multiple //= 2
+    return multiple

@@ -1,0 +1,120 @@
+"""exp and the functions built on it.
+
+x = k ln 2 + r. Where a table of 16 entries lives in registers, k is a multiple of 1/16 and the
+polynomial in r is short. Elsewhere k is an integer.
+"""
+
+import math
+
+from nnvm._core.loops.callouts import Library
+from nnvm._core.loops.forms import Value
+from nnvm._core.loops.ir import Opcode, Type
+from nnvm._core.loops.target import HAS_TABLES
+from nnvm.ops.forms.floats import (
+    by_width,
+    coefficients,
+    constant,
+    exponent_bias,
+    fma,
+    fraction_bits,
+    larger,
+    polynomial,
+    rounder,
+    sign_of,
+    smaller,
+    table_entry,
+)
+
+_LOG2_E = 1 / math.log(2)
+
+
+def _count_octaves(x: Value, bias: int = 0) -> tuple[Value, Value]:
+    """k, and a number that has k in its low bits: with the bias added, or as a table's index."""
+    offset = rounder(x, 1 / 16) if HAS_TABLES else rounder(x) + bias
+    counted = fma(x, _LOG2_E, offset)
+    return counted - offset, counted
+
+
+def _mantissa(x: Value, tail: Value | None, k: Value, counted: Value) -> Value:
+    """exp(x + tail) / 2**floor(k), for a tail that is tiny."""
+    r = fma(k, -constant("ln2_low", x), fma(k, -constant("ln2_high", x), x))
+    r = r if tail is None else r + tail
+    if not HAS_TABLES:
+        return fma(r, fma(r, polynomial("exp", r), 1), 1)
+    entry = table_entry("exp2", counted)
+    return fma(entry * r, fma(r, polynomial("exp_table", r), 1), entry)
+
+
+def exp_in_range(x: Value, tail: Value | None = None) -> Value:
+    """exp(x + tail) for a tiny tail, where the result is far from overflow and underflow."""
+    k, counted = _count_octaves(x, exponent_bias(x))
+    mantissa = _mantissa(x, tail, k, counted)
+    if HAS_TABLES:
+        return mantissa.apply(Opcode.SCALE, k)
+    return mantissa * (counted << fraction_bits(x))
+
+
+def exp(x: Value) -> Value:
+    # Underflowing to 0 takes some CPUs thirty times as long as scaling a 0, and masked softmaxes
+    # and Gaussian tails are full of such arguments.
+    vanishes = x < by_width(x, -745.14, -103.98)
+    x = smaller(by_width(x, 710, 89), x)
+    if HAS_TABLES:
+        k, counted = _count_octaves(x)
+        return vanishes.select(0, _mantissa(x, None, k, counted)).apply(Opcode.SCALE, k)
+    # Two factors reach twice as far as one, which gives overflow and gradual underflow.
+    x = vanishes.select(0, x)
+    k, counted = _count_octaves(x, 2 * exponent_bias(x))
+    half = counted >> 1
+    first = half << fraction_bits(x)
+    second = counted.apply(Opcode.SUBTRACT_BITS, half) << fraction_bits(x)
+    return _mantissa(x, None, k, counted) * vanishes.select(0, first) * second
+
+
+def expm1(x: Value) -> Value:
+    clipped = larger(x.like(-50), x)
+    k, counted = _count_octaves(clipped, exponent_bias(x))
+    r_high = fma(k, -constant("ln2_high", x), clipped)
+    if HAS_TABLES:
+        # The rounding error of the table's entry, as a logarithm, joins the reduced argument.
+        r_low = fma(k, -constant("ln2_low", x), table_entry("exp2_residual", counted))
+        factor = table_entry("exp2", counted).apply(Opcode.SCALE, k)
+    else:
+        r_low, factor = k * -constant("ln2_low", x), counted << fraction_bits(x)
+    r = r_high + r_low
+    series = polynomial("expm1_table" if HAS_TABLES else "expm1", r)
+    result = fma(factor, fma(r * r, series, r_low), fma(factor, r_high, factor - 1))
+    return (result | sign_of(x)).unless(x < by_width(x, 709, 88), Library.EXPM1, x)
+
+
+def _odd_by_pieces(x: Value, name: str, limit: float) -> Value:
+    """One of 32 quartics in |x|, for float32. It is flat beyond `limit`."""
+    *terms, centres = coefficients("pieces", name, x.type)
+    size = smaller(x.like(limit), abs(x))
+    # The bits of this sum number pieces that widen from 1/16 to 1 as the function flattens.
+    piece = (size + 0.625) >> 20
+    offset, result = size - piece.look_up(centres), piece.look_up(terms[-1])
+    for term in reversed(terms[:-1]):
+        result = fma(result, offset, piece.look_up(term))
+    return result | sign_of(x)
+
+
+def tanh(x: Value) -> Value:
+    """An odd polynomial below 5/8, and 1 - 2 / (exp(2 |x|) + 1) from there on."""
+    if HAS_TABLES and x.type == Type.F32:
+        return _odd_by_pieces(x, "tanh", 9.25)
+    size = smaller(by_width(x, 20, 10), abs(x))
+    square = size * size
+    near = fma(size * square, polynomial("tanh", square), size)
+    far = 1 - 2 / (exp_in_range(size + size) + 1)
+    return (size >= 0.625).select(far, near) | sign_of(x)
+
+
+def erf(x: Value) -> Value:
+    """An odd polynomial below 1, and 1 - exp(polynomial) from there on."""
+    if HAS_TABLES and x.type == Type.F32:
+        return _odd_by_pieces(x, "erf", 5)
+    size = smaller(by_width(x, 6, 4), abs(x))
+    near = fma(size, polynomial("erf", size * size), size)
+    far = 1 - exp_in_range(polynomial("log_erfc", size - 1))
+    return (size >= 1).select(far, near) | sign_of(x)

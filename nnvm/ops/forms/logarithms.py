@@ -1,0 +1,103 @@
+"""log and the functions built on it. x = 2**u (1 + r), so log x = u ln 2 + log1p(r).
+
+A table of 16 entries makes |r| <= 1/30. Its entries are chosen so that u, although fractional, is
+exact. It pays for log only where it lives in registers, but power needs it everywhere.
+"""
+
+import math
+
+from nnvm._core.loops.callouts import Library
+from nnvm._core.loops.forms import Value
+from nnvm._core.loops.target import HAS_TABLES
+from nnvm.ops.forms.exponentials import exp_in_range
+from nnvm.ops.forms.floats import (
+    by_width,
+    constant,
+    first_integer,
+    fma,
+    is_positive_normal,
+    polynomial,
+    rounder,
+    sign_if_odd,
+    sign_of,
+    smaller,
+    split_exponent,
+    sum_error,
+    table_entry,
+)
+
+_LN2 = math.log(2)
+
+
+def _reduce_by_table(x: Value) -> tuple[Value, Value, Value]:
+    """The mantissa of x, u, and the index of the inverse that takes the mantissa to 1 + r."""
+    mantissa, exponent = split_exponent(x, 1)
+    # With 15 steps both ends of [1, 2] have an entry, so u is 0 on either side of x = 1.
+    index = fma(mantissa, 15, rounder(x))
+    return mantissa, exponent + table_entry("log2", index), index
+
+
+def _log_plus(x: Value, tail: Value | None) -> Value:
+    """log(x) + tail, for a tail that is tiny."""
+    if HAS_TABLES:
+        mantissa, u, index = _reduce_by_table(x)
+        r = fma(mantissa, table_entry("log_inverse", index), -1)
+        series = fma(r * r, polynomial("log_table", r), r if tail is None else tail)
+        return fma(u, _LN2, series if tail is None else r + series)
+
+    # log1p(r) = 2 atanh(s), arranged so that the rounding of s touches only terms of order r**3.
+    mantissa, u = split_exponent(x, math.sqrt(0.5))
+    r = mantissa - 1
+    s, half_square = r / (r + 2), 0.5 * r * r
+    series = fma(2 * (s * s), polynomial("atanh", s * s), half_square)
+    low = u * constant("ln2_low", x) if tail is None else fma(u, constant("ln2_low", x), tail)
+    return fma(u, constant("ln2_high", x), r + (fma(s, series, low) - half_square))
+
+
+def log(x: Value) -> Value:
+    """Zeros are common, as in entropies, so they are not left to the C library."""
+    is_zero = x.equals(0)
+    result = is_zero.select(-math.inf, _log_plus(x, None))
+    return result.unless(is_positive_normal(x) | is_zero, Library.LOG, x)
+
+
+def log1p(x: Value) -> Value:
+    total = 1 + x
+    result = _log_plus(total, (x - (total - 1)) / total) | sign_of(x)
+    return result.unless(is_positive_normal(total), Library.LOG1P, x)
+
+
+def _extended_log(x: Value) -> tuple[Value, Value]:
+    """log(x) as a sum of two floats, with about ten bits more than one holds."""
+    mantissa, u, index = _reduce_by_table(x)
+    inverse = table_entry("log_inverse", index)
+    product = mantissa * inverse
+    r = product - 1
+
+    # Sum u ln 2 + r - r**2 / 2, collecting every rounding error.
+    octaves, minus_half_r = u * _LN2, -0.5 * r
+    linear = octaves + r
+    quadratic = fma(minus_half_r, r, linear)
+    errors = fma(u, constant("ln2_residual", x), fma(u, _LN2, -octaves))
+    errors += table_entry("log_residual", index)
+    errors += sum_error(octaves, r, linear) + fma(minus_half_r, r, linear - quadratic)
+    # The error of the product counts 1 / (1 + r) times.
+    errors = fma(fma(mantissa, inverse, -product), fma(r * r, 1 - r, 1 - r), errors)
+
+    rest = fma(r * r * r, polynomial("log_cubic", r), errors)
+    high = quadratic + rest
+    return high, sum_error(quadratic, rest, high)
+
+
+def power(x: Value, y: Value) -> Value:
+    """exp(y log |x|), with the sign that an integer y gives to a negative x."""
+    log_high, log_low = _extended_log(abs(x))
+    exponent = y * log_high
+    tail = fma(y, log_low, fma(y, log_high, -exponent))
+
+    counted = smaller(abs(y), y.like(first_integer(y))) + first_integer(y)
+    is_real = (x > 0) | (counted - first_integer(y)).equals(abs(y))
+    # The error of the logarithm grows with the exponent, which sets the limit in float64.
+    is_covered = is_real & (abs(exponent) < by_width(x, 350, 86)) & is_positive_normal(abs(x))
+    result = exp_in_range(exponent, tail) | (x & sign_if_odd(counted))
+    return result.unless(is_covered, Library.POW, x, y)
