@@ -1,20 +1,18 @@
 """The body of a loop, a branch or a batch, while it is traced and when it becomes a subgraph."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.reverse_mode import is_mark
 from nnvm.errors import TraceError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ops.sources import constant, new_variable, variable
 from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import as_weak
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 NodeTest = Callable[[Node], bool]
 
@@ -25,7 +23,7 @@ class Body:
     `functions` are the user's. They run once, so they may not change what they close over.
     """
 
-    def __init__(self, trace: "Trace", name: str, *functions: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], name: str, *functions: Any) -> None:
         self._trace, self.name = trace, name
         self.serial, self._first_node = trace.count, len(trace.settle)
         self.placeholders: list[Node] = []

@@ -14,12 +14,13 @@ from nnvm._core.runtime.allocator import release_memory
 from nnvm.errors import ArgumentError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
+from nnvm.frontend.context import SeparateLocks
 from nnvm.frontend.explain import Explanation, explain_plan
 from nnvm.frontend.methods import MethodFunction
 from nnvm.frontend.pickling import reduce_compiled
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.standalone import StandaloneTrace
-from nnvm.frontend.trace import SeparateLocks, Trace
+from nnvm.frontend.trace import Trace
 from nnvm.ir.graph import Graph
 
 Args = tuple[Any, ...]

@@ -1,13 +1,14 @@
 """Takes the nodes of a trace to primitives, with the help of values that only a trace has."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import TraceError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ops import special_errors
 from nnvm.ops.decomposition import Decomposer
@@ -16,16 +17,13 @@ from nnvm.ops.elementwise import astype, convert_number
 from nnvm.ops.functions import FunctionLibrary
 from nnvm.ops.registry import Replacement
 
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 
 class TracingDecomposer(Decomposer):
     """It can run the graph so far, to learn a value that a shape depends on."""
 
     must_finish = True
 
-    def __init__(self, trace: "Trace", library: FunctionLibrary | None) -> None:
+    def __init__(self, trace: TraceContext[Tracer], library: FunctionLibrary | None) -> None:
         super().__init__(library)
         self._trace = trace
         self._values: dict[Hashable, Any] = {}

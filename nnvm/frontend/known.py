@@ -4,7 +4,7 @@ Each is still behind a tracer, so that a traced value can later be written into 
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import NUMERIC_KINDS
+from nnvm.frontend.context import TraceContext
 from nnvm.ops.views import broadcast_to
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 _SMALLEST_COMPACTED = 64
 
 
-def call_concretely(trace: "Trace", function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def call_concretely(
+    trace: TraceContext[Any], function: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
     """Calls a library's function on real values, and puts tracers in front of its results."""
     given: list[tuple[Any, Any]] = []
 

@@ -3,15 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnvm._core.calls.trees import fold_tree
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.traced import traced_in
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dispatch import Composition, Unsupported, composition_for
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 
 def _unknown_in(*trees: Any) -> list[Any]:
@@ -36,7 +34,7 @@ def composed_method(cls: type, composition: Composition) -> Callable[..., Any]:
     return method
 
 
-def construct(trace: "Trace", cls: type, /, *args: Any, **kwargs: Any) -> Any:
+def construct(trace: TraceContext[Tracer], cls: type, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a class whose composition gives a function, which is what its objects compute."""
     # The object keeps the values that its arrays have now.
     args, kwargs = fold_tree((args, kwargs), lambda x: x.copy() if type(x) is Tracer else x)

@@ -7,18 +7,17 @@ never wrap and a division by zero raises. A number enters the graph where it mee
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.conversions import whole_part
 from nnvm.frontend.traced import Traced
+from nnvm.frontend.tracer import Tracer
 from nnvm.ir.array_interface import ArrayInterface
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 PYTHON_NUMBERS = (int, float, complex)
 
@@ -49,7 +48,7 @@ def _unary(function: Callable[[Any], Any]) -> Callable[..., Any]:
 class TracedNumber(Traced):
     __slots__ = ("_slot",)
 
-    def __init__(self, trace: "Trace", slot: int) -> None:
+    def __init__(self, trace: TraceContext[Tracer], slot: int) -> None:
         self._trace, self._slot = trace, slot
 
     def to_entry(self) -> Entry:

@@ -3,13 +3,14 @@
 import enum
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.trees import fold_tree, join
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm.errors import TraceError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.number import PYTHON_NUMBERS, TracedNumber
 from nnvm.frontend.paths import Order, order_of
 from nnvm.frontend.rule_guards import check_unchanged
@@ -18,9 +19,6 @@ from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
 from nnvm.frontend.write_back import changes_of, check_target, write_window
 from nnvm.ops.views import strong, transpose
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 _UNCHANGING = (
     type(None),
@@ -53,7 +51,7 @@ class Results:
     `in_c_order` has the positions of those outputs.
     """
 
-    def __init__(self, trace: "Trace", result: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], result: Any) -> None:
         self._trace, self._result = trace, result
         self.outputs: list[Entry] = []
         self.in_c_order: list[int] = []

@@ -12,7 +12,7 @@ import numpy as np
 from nnvm._core.calls.tape import Tape
 from nnvm._core.graph.values import plain_array
 from nnvm.errors import GradientError
-from nnvm.frontend.capture import Capture
+from nnvm.frontend.capture import Capture, StandInCapture
 from nnvm.frontend.capture.foreign import copy_buffer
 from nnvm.frontend.recording import Recording
 
@@ -25,7 +25,8 @@ class RuleGuards:
     def __init__(self) -> None:
         self.recording = Recording([])
         self.tape = self.recording.open_tape
-        self._capture: Capture = Capture(_Recorder(self.recording, self._array), _NoSubstitutes())
+        recorder = _Recorder(self.recording, self._array)
+        self._capture: Capture = StandInCapture(recorder, _NoSubstitutes())
 
     def call(self, rule: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
         result: Result = self._capture.view(rule)(*args, **kwargs)

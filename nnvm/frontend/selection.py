@@ -4,21 +4,19 @@ So `y[mask] = f(x[mask])` and `np.sum(x[mask])` are fused loops, with one plan f
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Op, as_entry, attribute_to
 from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.indexing import compress
 from nnvm.ops.reductions import sum_
 from nnvm.ops.registry import NUMPY_FUNCTIONS
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 _DEEPEST_MASK_COMPARED = 4
 
@@ -28,7 +26,7 @@ class Selection(Tracer):
 
     __slots__ = ("_full", "_mask", "_source")
 
-    def __init__(self, trace: "Trace", full: Entry, mask: Entry) -> None:
+    def __init__(self, trace: TraceContext[Tracer], full: Entry, mask: Entry) -> None:
         self._source = user_source()
         attribute_to(full, self._source)
         self._full, self._mask = trace.settle(full), mask

@@ -9,7 +9,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,11 @@ from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ShapeError
 from nnvm.frontend.capture.foreign import view_foreign
 from nnvm.frontend.capture.origin import package_of
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.sparse_formats import Product, product_with
 from nnvm.frontend.traced import are_known, traced_in
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
+from nnvm.frontend.tracer import Tracer
 
 _SHAPE, _DTYPE = operator.attrgetter("shape"), operator.attrgetter("dtype.str")
 _SHARED = "a sparse matrix shares the memory of this array; build the matrix from a .copy()"
@@ -44,7 +43,7 @@ def _is_sparse_class(cls: type) -> bool:
     return issubclass(cls, (sparse.sparray, sparse.spmatrix)) and hasattr(cls, "tocsr")
 
 
-def find_sparse(trace: "Trace", value: Any) -> Any:
+def find_sparse(trace: TraceContext[Tracer], value: Any) -> Any:
     """The stand-in for a captured sparse matrix or for one of their classes, or else None."""
     if issubclass(type(value), type):
         return _adopting_class(trace, value) if _is_sparse_class(value) else None
@@ -65,7 +64,9 @@ def find_sparse(trace: "Trace", value: Any) -> Any:
     return stand_in
 
 
-def adopt_sparse(trace: "Trace", value: Any, given: Sequence[tuple[Any, Any]] = ()) -> Any:
+def adopt_sparse(
+    trace: TraceContext[Tracer], value: Any, given: Sequence[tuple[Any, Any]] = ()
+) -> Any:
     """What traced code gets for a value that SciPy has just made."""
     if not _is_sparse_class(type(value)) or value.ndim != 2:
         return value
@@ -77,11 +78,13 @@ def adopt_sparse(trace: "Trace", value: Any, given: Sequence[tuple[Any, Any]] = 
     return _stand_in_for(trace, value, lambda: SparseMatrix(trace, value, value.shape))
 
 
-def _stand_in_for(trace: "Trace", real: Any, make: Callable[[], "SparseMatrix"]) -> "SparseMatrix":
+def _stand_in_for(
+    trace: TraceContext[Tracer], real: Any, make: Callable[[], "SparseMatrix"]
+) -> "SparseMatrix":
     return trace.capture.once(("sparse", id(real)), make)
 
 
-def _adopting_class(trace: "Trace", cls: type) -> type:
+def _adopting_class(trace: TraceContext[Tracer], cls: type) -> type:
     """A subclass that stands for `cls`. Calling it gives a stand-in."""
 
     def call(called: type, *args: Any, **kwargs: Any) -> Any:
@@ -97,7 +100,7 @@ def _adopting_class(trace: "Trace", cls: type) -> type:
     return stand_in
 
 
-def _call_scipy(trace: "Trace", function: Any, args: Any, kwargs: Any) -> Any:
+def _call_scipy(trace: TraceContext[Tracer], function: Any, args: Any, kwargs: Any) -> Any:
     if traced := traced_in((args, kwargs)):
         problem = "a sparse matrix can only be scaled by traced data, or multiply it with @"
         return traced[0]._without_graph(problem, function, args, kwargs)
@@ -107,7 +110,7 @@ def _call_scipy(trace: "Trace", function: Any, args: Any, kwargs: Any) -> Any:
 class _CapturedFields:
     """Each call reads them anew, and its arrays are inputs of the program."""
 
-    def __init__(self, trace: "Trace", slot: int) -> None:
+    def __init__(self, trace: TraceContext[Tracer], slot: int) -> None:
         self._trace, self._capture, self._slot = trace, trace.capture, slot
 
     def array(self, read: Callable[[Any], Any]) -> Any:
@@ -121,7 +124,7 @@ class _CapturedFields:
 
 
 class _ConstantFields:
-    def __init__(self, trace: "Trace", matrix: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], matrix: Any) -> None:
         self._trace, self._matrix = trace, matrix
 
     def array(self, read: Callable[[Any], Any]) -> Any:
@@ -163,7 +166,7 @@ class SparseMatrix:
 
     def __init__(
         self,
-        trace: "Trace",
+        trace: TraceContext[Tracer],
         model: Any,
         shape: tuple[int, int],
         build: Any = None,

@@ -11,18 +11,20 @@ import itertools
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import as_entry
 from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.library_objects import composed_method, construct
 from nnvm.frontend.math_functions import call_math, convert_to_python
 from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
 from nnvm.frontend.traced import are_known, traced_in
+from nnvm.frontend.tracer import Tracer
 from nnvm.ir.array_interface import FlatView
 from nnvm.ir.dispatch import (
     ASKS_FOR_TYPE_ONLY,
@@ -34,15 +36,12 @@ from nnvm.ops.elementwise import cast
 from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.special import is_scipy_ufunc
 
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
 _UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 
 class Substitutes:
-    def __init__(self, trace: "Trace") -> None:
+    def __init__(self, trace: TraceContext[Tracer]) -> None:
         self._trace = trace
         self.running: str | None = None  # the library's function that was handed tracers
 
@@ -126,7 +125,7 @@ def _without_flat_views(args: tuple[Any, ...]) -> tuple[Any, ...]:
 class LibraryFunction:
     """A function or ufunc of NumPy's or SciPy's, which looks into lists and gives tracers."""
 
-    def __init__(self, trace: "Trace", real: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], real: Any) -> None:
         self._trace, self._real = trace, real
 
     @property  # type: ignore[misc]
@@ -182,7 +181,7 @@ class LibraryFunction:
 class _Joiner:
     """`np.r_` or `np.c_`."""
 
-    def __init__(self, trace: "Trace", real: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], real: Any) -> None:
         self._trace, self._real = trace, real
 
     def __getitem__(self, key: Any) -> Any:
@@ -192,7 +191,7 @@ class _Joiner:
         return composition(traced_in(key)[0], key if isinstance(key, tuple) else (key,), {})
 
 
-def _from_iterable(trace: "Trace", iter: Any, dtype: Any, count: int = -1) -> Any:
+def _from_iterable(trace: TraceContext[Tracer], iter: Any, dtype: Any, count: int = -1) -> Any:
     items = list(iter if count < 0 else itertools.islice(iter, count))
     if are_known(items) or len(items) < count or any(map(np.ndim, items)):
         return call_concretely(trace, np.fromiter, (items, dtype, count), {})
@@ -232,7 +231,7 @@ def _truncate(*args: Any, **kwargs: Any) -> Any:
     return int(*args, **kwargs)
 
 
-def _convert_to_numpy(trace: "Trace", cls: Any, *args: Any) -> Any:
+def _convert_to_numpy(trace: TraceContext[Tracer], cls: Any, *args: Any) -> Any:
     if are_known(args) or len(args) != 1:
         return call_concretely(trace, cls, args, {})
     return trace.wrap(cast(as_entry(args[0]), np.dtype(cls)))

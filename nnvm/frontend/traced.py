@@ -1,6 +1,6 @@
 """What the stand-ins for arrays and for Python numbers share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,14 +8,11 @@ from numpy.typing import NDArray
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import Entry, Op
 from nnvm.frontend.callers import refuse_catching_float_errors
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, Composition, NumPyDispatch, build_entry
 from nnvm.ops.registry import VIEW_FUNCTIONS
 from nnvm.ops.views import as_weak
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 
 _FOREIGN_CODE = "foreign code or an assignment into one of its arrays"
 _KEEP_ORDER = {np.copy, np.zeros_like, np.ones_like, np.full_like}
@@ -24,7 +21,7 @@ _NEVER_SCALAR = {np.where, *_KEEP_ORDER}
 
 class Traced(NumPyDispatch):
     __slots__ = ("__weakref__", "_trace")
-    _trace: "Trace"
+    _trace: TraceContext[Any]
 
     def _concrete(self) -> Any:
         """The value itself. The plan that follows holds for this value only."""

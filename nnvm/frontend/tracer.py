@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm._core.schedule.schedule import compact_strides
 from nnvm.errors import InvalidValueError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.conversions import ConvertibleArray
 from nnvm.frontend.known import call_concretely, constant_for
 from nnvm.frontend.memory import Memory
@@ -38,9 +39,6 @@ from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.sources import new_variable
 from nnvm.ops.views import broadcast_to
 
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 _DOUBT = (
     "NumPy may or may not share memory between this array and another that was written to, "
     "depending on their layout; call .copy() on the result of reshape, ravel, .real, .imag or "
@@ -56,8 +54,11 @@ class Tracer(ConvertibleArray):
     """Stands for an ndarray. It gets a `Memory` only once it is viewed or written to."""
 
     __slots__ = ("_array", "_memory", "_path", "_serial", "_type", "_version", "_writable")
+    _trace: TraceContext["Tracer"]
 
-    def __init__(self, trace: "Trace", entry: Any, known_type: TensorType | None = None) -> None:
+    def __init__(
+        self, trace: TraceContext["Tracer"], entry: Any, known_type: TensorType | None = None
+    ) -> None:
         self._trace, self._entry, self._type = trace, entry, known_type or entry.type
         self._memory: Memory | None = None
         self._array: NDArray[Any] | None = None  # the real view, of a memory that is or was known

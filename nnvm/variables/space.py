@@ -25,7 +25,7 @@ class VariableSpace(MutableMapping[Any, Variable]):
     """
 
     def __init__(self, variables: Mapping[Any, Any] | Iterable[Variable] = ()) -> None:
-        self._directory = Directory()
+        self._directory: Directory[Variable] = Directory()
         if isinstance(variables, Mapping):
             self.update(variables)
         else:

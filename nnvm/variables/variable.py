@@ -90,7 +90,7 @@ class Variable:
         removable: bool = True,
         prefix: str | None = None,
     ) -> None:
-        self._directories: weakref.WeakSet[Directory] = weakref.WeakSet()
+        self._directories: weakref.WeakSet[Directory[Variable]] = weakref.WeakSet()
         self._identify(name, id, index)
         self.is_state, self.lock = False, StateLock()
         self.storage: Array | None = None

@@ -6,6 +6,7 @@ later calls can check them. Nothing real is patched or changed.
 """
 
 from nnvm.frontend.capture.capture import Capture
+from nnvm.frontend.capture.stand_ins import StandInCapture
 from nnvm.frontend.capture.tape import Recorder
 
-__all__ = ["Capture", "Recorder"]
+__all__ = ["Capture", "Recorder", "StandInCapture"]

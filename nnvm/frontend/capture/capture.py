@@ -1,26 +1,27 @@
-"""Chooses and remembers the stand-in for each object that traced code reaches."""
+"""Remembers the stand-in for each object that traced code reaches, and guards what it reads."""
 
 from __future__ import annotations
 
-import gc
 import operator
-import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
-from types import CodeType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, MappingProxyType, MethodType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from nnvm._core.graph.values import is_chunked
 from nnvm.errors import TraceError
-from nnvm.frontend.capture import classes, containers, effects, functions, layout, modules, origin
+from nnvm.frontend.capture import effects, layout, origin
 from nnvm.frontend.capture.callee import is_loaded_to_be_called
-from nnvm.frontend.capture.foreign import view_foreign
-from nnvm.frontend.capture.instances import CapturedInstance, is_all_fields, view_instance
 from nnvm.frontend.capture.tape import MISSING, Recorder, Substitutes, Tape, is_plain
 
 T = TypeVar("T")
 State = dict[Any, Any]
+
+# These take the fields straight from the storage, for the copy module.
+_READ_EVERY_FIELD = ("__reduce_ex__", "__reduce__", "__getstate__", "__replace__")
 
 
 def _is_array(value: object) -> bool:
@@ -30,35 +31,12 @@ def _is_array(value: object) -> bool:
     return origin.package_of(cls.__module__) in ("pandas", "xarray") and hasattr(cls, "__array__")
 
 
-def _is_read_on_each_call(value: object) -> bool:
-    """Whether its stand-in guards all that it tells, so that an equal object would do as well."""
-    if type(value) in (dict, list, SimpleNamespace):
-        return True
-    return not type(value).__weakrefoffset__ and is_all_fields(value)
-
-
-def _view_mapping_proxy(capture: Capture, real: object) -> Any:
-    (mapping,) = gc.get_referents(real)
-    return MappingProxyType(capture.view(mapping))
-
-
-_VIEWERS: dict[type, Callable[[Capture, Any], Any]] = {
-    **functions.VIEWERS,
-    list: containers.view_collection,
-    set: containers.view_collection,
-    dict: containers.view_mapping,
-    type(os.environ): containers.view_mapping,
-    MappingProxyType: _view_mapping_proxy,
-    SimpleNamespace: view_instance,
-}
-
-
-class Capture:
+class Capture(ABC):
     """The stand-ins of one trace.
 
     `substitutes` tells what traced code gets in the place of a library's objects. The tracer
     needs `view`, `unwrap`, `knows`, `is_stand_in`, `finish` and `close`; the rest serves the
-    stand-ins. An object of nnvm's stands for itself, unless it has a method `_stand_in(capture)`.
+    stand-ins. `StandInCapture` chooses the kind of stand-in for each object.
     """
 
     def __init__(self, recorder: Recorder, substitutes: Substitutes) -> None:
@@ -93,14 +71,9 @@ class Capture:
         substitute = self.substitutes.for_call(value) if type(value) is type else None
         return substitute if substitute and is_loaded_to_be_called() else None
 
+    @abstractmethod
     def unwrap(self, value: Any) -> Any:
         """The real object behind a stand-in. An instance made in the trace gets its real class."""
-        if id(value) in self._reals:
-            return self._reals[id(value)]
-        cls = type(value)
-        if isinstance(cls, classes.ShadowType) and id(cls) in self._reals:
-            return layout.recast(value, self._reals[id(cls)])
-        return value
 
     def finish(self) -> None:
         """Raise for a write that could not be refused on the spot."""
@@ -171,7 +144,7 @@ class Capture:
             self.tape.expect(self.tape.call(type, slot))
             for name in ("__func__", "__self__"):
                 self.load(self.tape.call(getattr, slot, self.tape.hold(name)))
-        elif _is_read_on_each_call(value):
+        elif self._is_read_on_each_call(value):
             self.tape.expect_address(slot)
         else:
             self.tape.expect(slot)
@@ -197,6 +170,20 @@ class Capture:
         slots = [tape.call(operator.getitem, slot, tape.hold(index)) for index in range(length)]
         return tuple((load or Capture.load)(self, item) for item in slots)
 
+    def guarded_blank(self, real: object, cls: type) -> object | None:
+        """`layout.blank` for a captured object: its items are guarded, and may not be written."""
+        if not layout.is_container(real):
+            empty: object | None = layout.blank(cls, real, ())
+            return empty
+        items = self.load_items(self.tape.read(layout.items_of, real))
+        copy: object | None = layout.blank(cls, real, items)
+        if copy is not None:
+            if isinstance(real, defaultdict):
+                factory = self.read(getattr, real, "default_factory")
+                object.__setattr__(copy, "default_factory", factory)
+            self.watch(f"a {cls.__name__}", lambda: dict(enumerate(layout.items_of(copy))))
+        return copy
+
     def _load_array(self, slot: int) -> Any:
         # Two names for one array share a tracer for as long as they remain so.
         first = self.once(("array", id(self.tape.value(slot))), lambda: slot)
@@ -204,27 +191,46 @@ class Capture:
             self.tape.expect(self.tape.call(operator.is_, first, slot))
         return self.once(("tracer", first), lambda: self._recorder.array(first))
 
-    def _make_stand_in(self, value: Any) -> Any:
-        cls = type(value)
-        if id(value) in modules.GATEWAYS:
-            return modules.GATEWAYS[id(value)](self)
-        if origin.package_of(cls.__module__) == "nnvm":
-            return value._stand_in(self) if hasattr(cls, "_stand_in") else value
-        if isinstance(cls, classes.ShadowType):
-            return value
-        if issubclass(cls, ModuleType):
-            return modules.view_module(self, value)
-        if value is not os.environ and (effect := effects.effect_of(value)):
-            return effects.refused(self, value, effect)
-        if (substitute := self.substitutes.find(value)) is not None:
-            return substitute
-        if cls in _VIEWERS:
-            return _VIEWERS[cls](self, value)
-        if issubclass(cls, type):
-            if classes.needs_shadow(value):
-                return classes.shadow_of(self, value)
-            return effects.restricted_class(self, value)
-        is_namespace = (cls.__module__, cls.__name__) == ("argparse", "Namespace")
-        if is_namespace or classes.needs_shadow(cls):
-            return view_instance(self, value)
-        return view_foreign(self, value)
+    @abstractmethod
+    def _make_stand_in(self, value: object) -> object: ...
+
+    @abstractmethod
+    def _is_read_on_each_call(self, value: object) -> bool:
+        """Whether its stand-in guards all that it tells, so that an equal object would do."""
+
+
+class CapturedInstance:
+    """Moves the fields of a real instance to its stand-in as traced code asks for them."""
+
+    def __init__(self, capture: Capture, real: object, stand_in: object) -> None:
+        self.real = real
+        self.fields = capture.watch(f"a {type(real).__name__}", lambda: layout.fields_of(stand_in))
+        self._capture = capture
+        self._stand_in = stand_in
+        self._slots = layout.slots_of(type(real))
+        self._seen = {"__class__"}
+
+    def load(self, name: str) -> None:
+        if name in self._seen:
+            return
+        self._seen.add(name)
+        if name in _READ_EVERY_FIELD:
+            self.load_all()
+            return
+        tape = self._capture.tape
+        if name in self._slots:
+            slot = tape.read(getattr, self.real, name, MISSING)
+        elif type(self.real).__dictoffset__:
+            storage = tape.read(vars, self.real)
+            slot = tape.call(dict.get, storage, tape.hold(name), tape.hold(MISSING))
+        else:
+            return
+        value = self._capture.load(slot)
+        if value is not MISSING:
+            self.fields[name] = value
+            layout.set_field(self._stand_in, name, value)
+
+    def load_all(self) -> None:
+        tape = self._capture.tape
+        for name in tape.expect(tape.call(tuple, tape.read(layout.fields_of, self.real))):
+            self.load(name)

@@ -5,20 +5,16 @@ Captured instances and those made during the trace both belong to it, so operato
 super() and isinstance need no help.
 """
 
-from __future__ import annotations
-
 from enum import Enum
 from functools import cached_property
 from types import MemberDescriptorType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nnvm.frontend.capture.capture import Capture
 from nnvm.frontend.capture.effects import WRITE
 from nnvm.frontend.capture.layout import class_dict, own_dict
 from nnvm.frontend.capture.origin import is_user_class, is_user_function
 from nnvm.frontend.capture.tape import is_plain
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
 
 # Python makes the first two anew. The last would register the shadow with the user's code.
 _NOT_COPIED = ("__dict__", "__weakref__", "__init_subclass__")

@@ -4,16 +4,12 @@ Each is a subclass of the builtin, so that C code accepts it. Calling its class 
 for code that copies with `type(value)(items)`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
+from nnvm.frontend.capture.capture import Capture
 from nnvm.frontend.capture.effects import WRITE
 from nnvm.frontend.capture.tape import MISSING, is_plain
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
 
 
 def _read_only(builtin: Any, mutators: str) -> Any:

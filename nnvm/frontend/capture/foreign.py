@@ -4,23 +4,20 @@ Their code is taken as pure, but their state is not: it is guarded in full, and 
 copy. The copy holds real arrays, because library code cannot take tracers.
 """
 
-from __future__ import annotations
-
 import array
 import copy
 import gc
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.tape import has_contents
 from nnvm.frontend.capture import layout
-from nnvm.frontend.capture.effects import HIDDEN, refused
+from nnvm.frontend.capture.capture import Capture
+from nnvm.frontend.capture.effects import HIDDEN
 from nnvm.frontend.capture.origin import is_library, is_user_function, package_of
+from nnvm.frontend.capture.refusals import refused
 from nnvm.frontend.capture.tape import is_plain
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
 
 
 def _contents(buffer: Any) -> tuple[tuple[object, ...], bytes]:
@@ -113,7 +110,7 @@ def view_foreign(capture: Capture, real: Any) -> Any:
         restricted = cls
     if not layout.is_container(real) and _hashes_by_value(real):  # So, by convention, immutable.
         return restricted(real) if package_of(cls.__module__) == "pathlib" else real
-    duplicate = layout.guarded_blank(capture, real, restricted)
+    duplicate = capture.guarded_blank(real, restricted)
     if duplicate is None:
         return _view_opaque(capture, real)
     if not (layout.fields_of(real) or layout.is_container(real)):

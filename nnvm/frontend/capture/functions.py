@@ -1,7 +1,5 @@
 """Rebuilds functions, and the wrappers around them, over stand-ins for what they capture."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
@@ -13,8 +11,9 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from nnvm.frontend.capture.capture import Capture
 from nnvm.frontend.capture.containers import DictView
 from nnvm.frontend.capture.modules import view_globals
 from nnvm.frontend.capture.origin import (
@@ -25,9 +24,6 @@ from nnvm.frontend.capture.origin import (
     wraps_user_function,
 )
 from nnvm.frontend.capture.tape import MISSING
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
 
 Callee = TypeVar("Callee")
 

@@ -1,14 +1,9 @@
 """Makes instances and reaches their fields without running any code of their class."""
 
-from __future__ import annotations
-
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from types import MemberDescriptorType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
+from typing import Any
 
 _SCALARS = (int, float, complex, str, bytes)
 _FROZEN = (tuple, frozenset)
@@ -95,17 +90,4 @@ def recast(instance: object, cls: type) -> Any:
         return instance
     for name, value in fields_of(instance).items():
         set_field(copy, name, value)
-    return copy
-
-
-def guarded_blank(capture: Capture, real: Any, cls: type) -> Any:
-    """`blank` for a captured object: its items are guarded, and writing to them is an error."""
-    if not is_container(real):
-        return blank(cls, real, ())
-    copy = blank(cls, real, capture.load_items(capture.tape.read(items_of, real)))
-    if copy is not None:
-        if isinstance(real, defaultdict):
-            factory = capture.read(getattr, real, "default_factory")
-            object.__setattr__(copy, "default_factory", factory)
-        capture.watch(f"a {cls.__name__}", lambda: dict(enumerate(items_of(copy))))
     return copy

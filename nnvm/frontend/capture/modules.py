@@ -1,21 +1,17 @@
 """Stand-ins for modules, for a function's globals and for the builtins."""
 
-from __future__ import annotations
-
 import builtins
 import importlib
 import os
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
+from nnvm.frontend.capture.capture import Capture
 from nnvm.frontend.capture.containers import DictView
 from nnvm.frontend.capture.effects import WRITE
 from nnvm.frontend.capture.origin import is_library, package_of
 from nnvm.frontend.capture.tape import MISSING, is_plain
-
-if TYPE_CHECKING:
-    from nnvm.frontend.capture.capture import Capture
 
 
 class ModuleView(ModuleType):
