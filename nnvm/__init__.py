@@ -16,8 +16,9 @@ except ModuleNotFoundError as error:
     ) from None
 
 with collection_paused(lasting=True):
-    from nnvm import errors, graph, lazy, numpy_api, passes, random  # noqa: F401
-    from nnvm.config import get_num_threads, set_num_threads, show_config
+    from nnvm import errors, graph, numpy_api, passes, random  # noqa: F401
+    from nnvm._api import lazy
+    from nnvm._api.config import get_num_threads, set_num_threads, show_config
     from nnvm.errors import NNVMError
     from nnvm.frontend.nans import debug_nans
     from nnvm.transforms import (

@@ -7,6 +7,7 @@ from argparse import Namespace
 
 import numpy as np
 
+from nnvm._api.config import get_num_threads, set_num_threads
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import format_shape
 from nnvm._support.extras import require
@@ -21,13 +22,13 @@ from nnvm.cli.files import (
 )
 from nnvm.cli.flops import Flops, count_flops
 from nnvm.cli.terminal import print_table, printable
-from nnvm.config import get_num_threads, set_num_threads
 from nnvm.errors import ArgumentError, InvalidValueError, MissingPackageError, ShapeError
 from nnvm.formats.files import replacing
-from nnvm.formats.signature import Inputs, declare, result_names, weights_of, without_order
+from nnvm.formats.signature import Inputs, declare, result_names, without_order
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
 from nnvm.model import Model, load
+from nnvm.model.files import weights_of
 from nnvm.ops.shapes import bind_names
 from nnvm.variables.values import Array
 
@@ -38,8 +39,8 @@ _FEWEST_CALLS, _MOST_CALLS, _MEASURING_SECONDS = 3, 1000, 1.0
 def inspect(options: Namespace) -> None:
     """Lists a model's inputs and outputs with their shapes, and counts parameters and FLOPs."""
     model = _load(options)
-    shapes = _shapes(options, model)
-    graph = declare(model.graph, model.variables, shapes)
+    shapes, weights = _shapes(options, model), weights_of(model.graph, model.variables)
+    graph = declare(model.graph, weights, shapes)
     inputs = [_row(node.name, node) for node in graph.variables]
     listed = inputs if options.weights else inputs[:_MOST_INPUTS_LISTED]
     print_table("inputs", listed)
@@ -47,7 +48,6 @@ def inspect(options: Namespace) -> None:
         print(f"  and {len(inputs) - len(listed)} more, which --weights lists")
     print_table("outputs", list(map(_row, result_names(model.graph), graph.outputs)))
 
-    weights = weights_of(model.graph, model.variables)
     if options.weights and weights:
         print_table("weights", [_row(*pair) for pair in weights.items()])
     count, size = sum(x.size for x in weights.values()), sum(x.nbytes for x in weights.values())
@@ -90,7 +90,8 @@ def draw(options: Namespace) -> None:
     if options.fused:
         drawing = _with_fixed_sizes(model, shapes).draw(fused=True)
     else:
-        drawing = declare(model.graph, model.variables, shapes, binds_weights=False).draw()
+        weights = weights_of(model.graph, model.variables)
+        drawing = declare(model.graph, weights, shapes, binds_weights=False).draw()
     if not suffix:
         print(drawing.source, end="")
         return
@@ -184,13 +185,14 @@ def _shapes(options: Namespace, model: Model) -> Inputs:
 
 def _with_fixed_sizes(model: Model, shapes: Inputs) -> Graph:
     """An open first axis is taken for a batch of 1. No other size is guessed."""
-    graph = declare(model.graph, model.variables, shapes)
+    weights = weights_of(model.graph, model.variables)
+    graph = declare(model.graph, weights, shapes)
     batches = {
         x.name: (1, *x.shape[1:])
         for x in graph.variables
         if x.shape and not isinstance(x.shape[0], int) and x.shape[0] not in x.shape[1:]
     }
-    graph = declare(model.graph, model.variables, {**shapes, **batches}) if batches else graph
+    graph = declare(model.graph, weights, {**shapes, **batches}) if batches else graph
     if unknown := [x.name for x in graph.variables if x.type.size < 0]:
         raise ShapeError(f"give the sizes of {abbreviate(unknown, 3)} with --shape")
     return graph

@@ -16,10 +16,10 @@ from nnvm.eager.operations import operation
 from nnvm.eager.steps import as_results, flatten_cotangents, pair_cotangents
 from nnvm.eager.writing import note_write
 from nnvm.errors import ArgumentError, DTypeError, GradientError, InvalidValueError, ShapeError
-from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ops.elementwise import cast
 from nnvm.ops.ufuncs import conjugated
+from nnvm.transforms.compiled import Args, Kwargs
 
 _REQUESTS = ("write", "add", "null")
 _WRITING = fork_safe_lock()  # so that passes in several threads add up

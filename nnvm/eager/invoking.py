@@ -15,10 +15,10 @@ from nnvm.eager.numpy_calls import as_operand
 from nnvm.eager.operations import operation
 from nnvm.eager.writing import check_target, commit, is_recorded
 from nnvm.errors import ArgumentError, DTypeError, ShapeError
-from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ops.registry import Operator, get_operator
 from nnvm.symbol.building import bind_values, name_arguments
+from nnvm.transforms.compiled import Args, Kwargs
 
 
 class _Seeds:

@@ -14,11 +14,11 @@ from nnvm._core.graph.values import NUMERIC_KINDS, plain_array
 from nnvm.eager.operations import operation
 from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_write, old_contents
 from nnvm.errors import GradientError, ShapeError, TraceError, as_our_error
-from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.traced import targets_of
 from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, REMEDY, composition_for, qualified_name
 from nnvm.ops.registry import NUMPY_FUNCTIONS, VIEW_FUNCTIONS
+from nnvm.transforms.compiled import Args, Kwargs
 
 Function = Callable[..., Any]
 

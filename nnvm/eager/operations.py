@@ -12,12 +12,12 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
 from nnvm.eager.steps import Derivation, RecordedStep
 from nnvm.errors import TraceError
-from nnvm.frontend.compiled import Args, Compiled, Kwargs
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.results import Results
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
+from nnvm.transforms.compiled import Args, Compiled, Kwargs
 
 Inline = Callable[[Trace, Args, Kwargs], Any]
 

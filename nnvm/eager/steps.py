@@ -12,13 +12,13 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.reverse_mode import cotangents
-from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.rule_guards import check_unchanged
 from nnvm.frontend.trace import Trace
 from nnvm.ops.decomposition import Decomposer
 from nnvm.ops.derivatives import Cotangent, Cotangents
 from nnvm.ops.elementwise import cast
 from nnvm.ops.sources import new_variable
+from nnvm.transforms.compiled import Args, Kwargs
 
 
 class Derivation:

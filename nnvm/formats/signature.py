@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
@@ -24,11 +25,10 @@ from nnvm.ops.network.dense import dense
 from nnvm.ops.registry import suggest
 from nnvm.ops.shapes import merge_types, partial_shape
 from nnvm.ops.sources import constant
-from nnvm.variables import VariableSpace
-from nnvm.variables.values import Array
 
 # By name, a shape or an example array.
 Inputs = Mapping[str, Any]
+Weights = Mapping[str, NDArray[np.generic]]
 _Types = dict[Node, TensorType]
 
 _RANKS_OF_IMAGES = (5, 4, 3)
@@ -37,12 +37,6 @@ _RANKS_OF_IMAGES = (5, 4, 3)
 def without_order(graph: Graph) -> Graph:
     """The graph without what only control dependencies lead to, such as MXNet's labels."""
     return graph.with_outputs(map(Rewriter(keep_order=False), graph.outputs))
-
-
-def weights_of(graph: Graph, variables: VariableSpace) -> dict[str, Array]:
-    """The arrays that a call need not give."""
-    held = {node.name: variables[node.name] for node in graph.variables if node.name in variables}
-    return {name: x.array for name, x in held.items() if x.has_array and not x.placeholder}
 
 
 def result_names(graph: Graph) -> list[str]:
@@ -63,10 +57,9 @@ def result_names(graph: Graph) -> list[str]:
 
 
 def declare(
-    graph: Graph, variables: VariableSpace, inputs: Inputs | None = None, binds_weights: bool = True
+    graph: Graph, weights: Weights, inputs: Inputs | None = None, binds_weights: bool = True
 ) -> Graph:
     """The graph with named constants for weights, and all that is known of its other variables."""
-    weights = weights_of(graph, variables)
     given = _given_types(graph, weights, {} if inputs is None else inputs)
     graph = without_order(graph)
     by_name = {node.name: known for node, known in given.items()}
@@ -88,7 +81,7 @@ def declare(
     return graph.with_outputs(map(replace, graph.outputs))
 
 
-def _given_types(graph: Graph, weights: Mapping[str, Array], inputs: Inputs) -> _Types:
+def _given_types(graph: Graph, weights: Weights, inputs: Inputs) -> _Types:
     if not isinstance(inputs, Mapping):
         raise ArgumentError("inputs holds a shape or an example array under each input's name")
     fed = [node.name for node in graph.variables if node.name not in weights]
@@ -112,7 +105,7 @@ def _type_of(name: str, example: Any) -> TensorType:
         raise ArgumentError(f"'{name}' is given neither a shape nor an example array") from None
 
 
-def _usual_dtype(weights: Mapping[str, Array]) -> DType:
+def _usual_dtype(weights: Weights) -> DType:
     floats = [x.dtype for x in weights.values() if x.dtype.kind == "f"]
     return np.result_type(*floats or [np.dtype(np.float32)])
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import Entry, Op
-from nnvm.frontend.callers import refuse_catching_float_errors
+from nnvm.frontend.callers import caller_handles_errors, refuse_catching_float_errors
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, Composition, NumPyDispatch, build_entry
@@ -26,6 +26,9 @@ class Traced(NumPyDispatch):
     def _concrete(self) -> Any:
         """The value itself. The plan that follows holds for this value only."""
         raise NotImplementedError
+
+    def _is_in_try(self) -> bool:
+        return caller_handles_errors()
 
     def _as_truth(self) -> Any:
         return self if self._trace.is_in_body else bool(self)

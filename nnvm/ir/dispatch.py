@@ -177,6 +177,10 @@ class NumPyDispatch(Handle):
         """The value itself."""
         return np.asarray(self)
 
+    def _is_in_try(self) -> bool:
+        """Whether an error must be raised now, since the function being traced may catch it."""
+        return False
+
     def _as_truth(self) -> Any:
         """This result, for a function that gives one of Python's truth values."""
         return self

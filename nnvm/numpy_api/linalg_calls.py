@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, LinAlgError, ShapeError
-from nnvm.frontend.callers import caller_handles_errors
 from nnvm.ops.registry import Operator
 
 
@@ -34,7 +33,7 @@ def numpy_dtype(*arrays: Any) -> np.dtype[Any]:
 def apply(op: Operator, dtype: np.dtype[Any], *arrays: Any, **attrs: Any) -> Any:
     """The operator's result or results, in the precision of `dtype`."""
     operands = [x.astype(np.promote_types(dtype, float), copy=False) for x in arrays]
-    if "raises" in op.attrs and caller_handles_errors():
+    if "raises" in op.attrs and operands[0]._is_in_try():
         results = _fail_now(op, operands, attrs)
     else:
         results = _results(op, operands, attrs)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError
-from nnvm.frontend.callers import caller_handles_errors
 from nnvm.ir.dispatch import Array, Arrays, Fixed, Unsupported, composes
 from nnvm.numpy_api.linalg import cholesky_in, solve_by
 from nnvm.numpy_api.linalg_calls import apply, dtype_of
@@ -36,7 +35,7 @@ def _checked(check_finite: bool, a: Any, *others: Any) -> Any:
     are_finite = np.all(np.isfinite(a))
     for other in others:
         are_finite = are_finite & np.all(np.isfinite(other))
-    if caller_handles_errors() and not are_finite:
+    if a._is_in_try() and not are_finite:
         raise InvalidValueError(linalg.NOT_FINITE)
     return np.where(a._wrap(linalg.require_finite(are_finite)), a, np.zeros((), a.dtype))
 

@@ -9,10 +9,10 @@ from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.batching import batch_graph, spread
 from nnvm.errors import ArgumentError, ShapeError
 from nnvm.frontend.bodies import Body
-from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ops.shapes import normalize_axis
 from nnvm.ops.views import strong, transpose
+from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function
 from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, with_numbers
 

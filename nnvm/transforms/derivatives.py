@@ -10,13 +10,13 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm._support.concurrency import cached_property
 from nnvm.autodiff.reverse_mode import gradients, mark
 from nnvm.errors import ArgumentError, GradientError
-from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ops import elementwise
 from nnvm.ops.views import as_weak, strong
+from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.leaves import (
     CONTAINERS,
     is_numeric,

@@ -8,13 +8,13 @@ import numpy as np
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.errors import GradientError
-from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ops.assembly import stack
 from nnvm.ops.elementwise import cast
 from nnvm.ops.gather import iota
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import reshape, transpose
+from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import ArgNums, Derivative, Function, Gradient
 from nnvm.transforms.directions import (
     block_dtype,

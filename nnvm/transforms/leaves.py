@@ -10,8 +10,8 @@ import numpy as np
 from nnvm._core.calls.dispatch import is_dynamic
 from nnvm._core.calls.trees import fold_tree
 from nnvm.errors import ArgumentError, GradientError
-from nnvm.frontend.compiled import Compiled
 from nnvm.ir.dispatch import NumPyDispatch
+from nnvm.transforms.compiled import Compiled
 
 CONTAINERS = "keep arrays and floats in tuples, lists, dicts or dataclasses"
 _SETTINGS = (type(None), bool, str, bytes, range, type, enum.Enum, np.dtype, np.ufunc, Compiled)

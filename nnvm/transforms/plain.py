@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
-from nnvm.frontend.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.frontend.trace import Trace
+from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 
 _MOST_FUNCTIONS_KEPT = 32
 

@@ -13,12 +13,12 @@ from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
-from nnvm.frontend.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.frontend.results import Deferred
 from nnvm.frontend.trace import Trace
 from nnvm.ops import elementwise
 from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import strong
+from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function, Linearized, grad
 from nnvm.transforms.leaves import map_numbers, numbers_like, with_numbers
 from nnvm.transforms.plain import call_traced

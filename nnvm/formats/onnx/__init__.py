@@ -1,23 +1,10 @@
 """ONNX models. Only reading a file needs the onnx package; the graph that results does not."""
 
-from __future__ import annotations
-
 import importlib
-from typing import TYPE_CHECKING
 
-from nnvm.ir.graph import Graph
 from nnvm.ops.registry import LAZY_OPERATORS
 
-if TYPE_CHECKING:
-    from nnvm.variables import VariableSpace
-
 PREFIX = "_onnx_"
-
-
-def read_onnx(path: str, max_bytes: int | None = None) -> tuple[Graph, VariableSpace]:
-    from nnvm.formats.onnx.importer import import_model
-
-    return import_model(path, max_bytes)
 
 
 def _register_operators(name: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Node
@@ -22,14 +23,13 @@ from nnvm.ops.dims import Dim
 from nnvm.ops.elementwise import copy
 from nnvm.ops.shapes import PartialShape
 from nnvm.ops.sources import new_variable
-from nnvm.variables import Variable, VariableSpace
 
 # Before this version, every initializer had to be listed as an input too.
 _OVERRIDABLE_FROM = 4
 _TAKE_FLOAT_SETTINGS = ("Resize", "Upsample", "Range", "OneHot", "NonMaxSuppression", "Dropout")
 
 
-def import_model(path: str, max_bytes: int | None) -> tuple[Graph, VariableSpace]:
+def import_model(path: str, max_bytes: int | None) -> tuple[Graph, dict[str, NDArray[np.generic]]]:
     file = ModelFile(path, max_bytes)
     source, graph, sizes = Source(file), file.model.graph, _NamedSizes()
     source.refuse_unsupported()
@@ -53,8 +53,7 @@ def import_model(path: str, max_bytes: int | None) -> tuple[Graph, VariableSpace
         index = index_by_name([outputs[0].replace(control_deps=unused), *outputs[1:]])
     used = {node.name for node in index.variables}
     reserve_names(used)
-    weights = [Variable.owning(x, name) for name, x in file.weights.items() if name in used]
-    return Graph(index), VariableSpace(weights)
+    return Graph(index), {name: x for name, x in file.weights.items() if name in used}
 
 
 def _settings_among(file: ModelFile) -> Collection[str]:

@@ -17,7 +17,7 @@ from nnvm.formats.onnx.export import operators  # noqa: F401
 from nnvm.formats.onnx.export.builder import Builder, Refusal, Value, code_of
 from nnvm.formats.onnx.export.lowering import lowering
 from nnvm.formats.onnx.export.table import has_ranks, is_open, translation_of
-from nnvm.formats.signature import Inputs, declare, result_names
+from nnvm.formats.signature import Inputs, Weights, declare, result_names
 from nnvm.ir.deferred import deferred
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
@@ -25,7 +25,6 @@ from nnvm.ops.fed_attributes import static_name
 from nnvm.ops.shapes import partial_shape
 from nnvm.ops.sources import constant, variable
 from nnvm.ops.subgraph import Subgraph
-from nnvm.variables import VariableSpace
 
 OPSET, IR_VERSION = 18, 8
 MOST_BYTES = 2**31 - 1  # of any protobuf message
@@ -34,13 +33,13 @@ _NEEDS_SIZES = "it needs fixed sizes, which inputs= can give"
 _NEEDS_VALUES = "its sizes depend on the data"
 
 
-def write(file: BinaryIO, graph: Graph, variables: VariableSpace, inputs: Inputs | None) -> None:
+def write(file: BinaryIO, graph: Graph, weights: Weights, inputs: Inputs | None) -> None:
     if written := Graph(graph.index).apply("ResolveMutation").attrs["written_inputs"]:
         raise InvalidValueError(
             f"the graph writes to {abbreviate(written, 5)}, which ONNX cannot; return the new "
             "values instead"
         )
-    names, graph = result_names(graph), declare(graph, variables, inputs)
+    names, graph = result_names(graph), declare(graph, weights, inputs)
     _refuse_open_ranks(graph)
     _refuse_fixed_sizes(graph, inputs or {})
     builder = Builder([*names, *(node.name for node in graph.variables)])

@@ -7,16 +7,16 @@ from typing import Any, BinaryIO, NamedTuple
 from nnvm.errors import FormatError, InvalidValueError
 from nnvm.formats import archive
 from nnvm.formats.files import FilePath, reading, replacing
-from nnvm.formats.given_params import arrays_by_spelling
 from nnvm.formats.graph_json import read_document
 from nnvm.formats.mxnet.checkpoint import find_parameters, is_mxnet
-from nnvm.formats.onnx import read_onnx
 from nnvm.formats.signature import Inputs
 from nnvm.ir.graph import Graph
 from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import abbreviate
-from nnvm.variables import VariableSpace, packing
+from nnvm.model.given_params import arrays_by_spelling
+from nnvm.variables import Variable, VariableSpace, packing
 from nnvm.variables import load as load_variables
+from nnvm.variables.values import Array
 
 Contents = tuple[Graph, VariableSpace]
 
@@ -52,6 +52,12 @@ def write_model(
         write(file, graph, variables, inputs)
 
 
+def weights_of(graph: Graph, variables: VariableSpace) -> dict[str, Array]:
+    """The arrays that a call need not give."""
+    held = {node.name: variables[node.name] for node in graph.variables if node.name in variables}
+    return {name: x.array for name, x in held.items() if x.has_array and not x.placeholder}
+
+
 def _suffix_among(suffixes: list[str], path: FilePath) -> str:
     """The longest that fits."""
     fitting = [suffix for suffix in suffixes if os.fspath(path).lower().endswith(suffix)]
@@ -79,12 +85,19 @@ def _write_archive(
     archive.write(file, archive.Archive(graph, *packing.pack(variables)))
 
 
+def _read_onnx(path: str, max_bytes: int | None) -> Contents:
+    from nnvm.formats.onnx.importer import import_model  # slow to import
+
+    graph, weights = import_model(path, max_bytes)
+    return graph, VariableSpace([Variable.owning(x, name) for name, x in weights.items()])
+
+
 def _write_onnx(
     file: BinaryIO, graph: Graph, variables: VariableSpace, inputs: Inputs | None
 ) -> None:
     from nnvm.formats.onnx.export.writer import write  # slow to import
 
-    write(file, graph, variables, inputs)
+    write(file, graph, weights_of(graph, variables), inputs)
 
 
 def _read_graph_json(path: str, max_bytes: int | None) -> Contents:
@@ -119,5 +132,5 @@ def _graph_in(document: Any, space: VariableSpace) -> Graph:
 FORMATS = {
     ".nnvm": Format(_read_archive, _write_archive),
     ".json": Format(_read_graph_json, read_with=_read_graph_json_with),
-    ".onnx": Format(read_onnx, _write_onnx),
+    ".onnx": Format(_read_onnx, _write_onnx),
 }

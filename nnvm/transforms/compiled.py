@@ -16,12 +16,12 @@ from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
 from nnvm.frontend.context import SeparateLocks
 from nnvm.frontend.explain import Explanation, explain_plan
-from nnvm.frontend.methods import MethodFunction
-from nnvm.frontend.pickling import reduce_compiled
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.standalone import StandaloneTrace
 from nnvm.frontend.trace import Trace
 from nnvm.ir.graph import Graph
+from nnvm.transforms.methods import MethodFunction
+from nnvm.transforms.pickling import reduce_compiled
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -30,9 +30,8 @@ Kwargs = dict[str, Any]
 class Compiled(Dispatcher):
     """The base of compiled functions and models. A subclass says what to trace, in `_inline`."""
 
-    _trace_class = Trace
+    _trace_class: type[Trace] = Trace
     _keeps_default_order = True
-    _chunked_trace_class: "staticmethod[[], type[Trace]]"  # for Dask arrays; `nnvm.lazy` sets it
 
     def __init__(self, name: str) -> None:
         self._plans = PlanCache(name)
@@ -48,7 +47,9 @@ class Compiled(Dispatcher):
     def _trace(self, key: Hashable, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
         kind = self._trace_class
         if kind is Trace and any(map(is_chunked, leaves)):
-            kind = Compiled._chunked_trace_class()
+            from nnvm.chunked.trace import ChunkedTrace  # slow to import, and seldom needed
+
+            kind = ChunkedTrace
         while True:
             try:
                 with kind(leaves.copy(), {} if DEBUG_NANS.get() else self._roots, key) as trace:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from nnvm import config
+from nnvm._api import config
 from nnvm._support.cgroups import cpu_quota
 
 VERSION_2 = "30 23 0:26 {root} {folder} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"

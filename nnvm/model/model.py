@@ -12,18 +12,18 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import ArgumentError, InvalidValueError, TraceError
 from nnvm.formats.files import FilePath
-from nnvm.formats.given_params import match_params
-from nnvm.frontend.compiled import Args, Compiled, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names, visible_outputs
 from nnvm.ir.symbol import Group, Symbol
 from nnvm.ir.variables import index_by_name
-from nnvm.loading import read_model, write_model
+from nnvm.model.files import read_model, write_model
+from nnvm.model.given_params import match_params
 from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import cast_arguments
 from nnvm.ops.registry import suggest
 from nnvm.ops.shapes import bind_names
+from nnvm.transforms.compiled import Args, Compiled, Kwargs
 from nnvm.variables import VariableSpace
 from nnvm.variables import load as load_variables
 from nnvm.variables.binding import Binding, Role

@@ -1,17 +1,14 @@
 """The parts of the package that compiled functions do not need, which load on first use."""
 
 import importlib
-from typing import Any
 
-from nnvm.config import installed_version
+from nnvm._api.config import installed_version
 from nnvm.formats import mxnet, onnx  # noqa: F401 - they register their operators on demand
-from nnvm.frontend.compiled import Compiled
-from nnvm.frontend.trace import Trace
 from nnvm.ops.registry import LAZY_OPERATORS
 
 MODULES = (
     *("autograd", "ndarray", "nn", "symbol", "variables"),
-    *("custom_ops", "eager", "loading", "model", "refiner"),
+    *("custom_ops", "eager", "model", "refiner"),
 )
 HOMES = {
     "ShapeRefiner": "refiner",
@@ -21,7 +18,7 @@ HOMES = {
 }
 
 
-def load_attribute(name: str) -> Any:
+def load_attribute(name: str) -> object:
     if name in MODULES:
         return importlib.import_module(f"nnvm.{name}")
     if name in HOMES:
@@ -35,11 +32,4 @@ def _register_layers(name: str) -> None:
     importlib.import_module("nnvm.ops.network.catalogue")
 
 
-def _chunked_trace_class() -> type[Trace]:
-    from nnvm.chunked.trace import ChunkedTrace  # it imports Dask
-
-    return ChunkedTrace
-
-
 LAZY_OPERATORS.insert(0, _register_layers)  # first, as others derive operators from them
-Compiled._chunked_trace_class = staticmethod(_chunked_trace_class)
