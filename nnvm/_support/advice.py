@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nnvm._support.lazy_arrays import is_chunked
+
 _FOR_DTYPE_KIND = {
     "M": "count from a nearby date, as in (t - t[0]) / np.timedelta64(1, 's')",
     "m": "divide by a unit, as in t / np.timedelta64(1, 's')",
@@ -37,3 +39,17 @@ def advice_for_array(array: object) -> str:
         if hasattr(type(array), attribute):
             return advice
     return "if it has no mask or unit and fits in memory, pass np.asarray(x)"
+
+
+def refusal_of_array(array: object) -> str:
+    """Why an array of another library cannot be taken as a plain one, and what to do."""
+    if is_chunked(array):
+        return (
+            "a Dask array cannot be captured or used as a constant; pass it as an argument of "
+            "the compiled function, where it stays lazy"
+        )
+    kind = type(array)
+    return (
+        f"a {kind.__module__.partition('.')[0]} {kind.__name__} has a meaning that plain "
+        f"arrays lack; {advice_for_array(array)}"
+    )

@@ -8,7 +8,8 @@ from typing import Any
 from nnvm._core.calls.dispatch import DEBUG_NANS
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
-from nnvm._core.graph.values import is_chunked, numeric_dtype, plain_array
+from nnvm._core.graph.values import numeric_dtype, plain_array
+from nnvm._support.lazy_arrays import is_chunked
 from nnvm.chunked.creation import LazyCreation
 from nnvm.chunked.launching import Launcher
 from nnvm.errors import SplitError, TraceError

@@ -9,8 +9,8 @@ from typing import Any
 from nnvm._core.calls.dispatch import DEBUG_NANS, Dispatcher, describe_arguments, is_dynamic
 from nnvm._core.calls.state_lock import merge
 from nnvm._core.calls.trees import fold_tree
-from nnvm._core.graph.values import is_chunked
 from nnvm._core.runtime.allocator import release_memory
+from nnvm._support.lazy_arrays import is_chunked
 from nnvm.errors import ArgumentError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from nnvm._core.graph.values import is_chunked
+from nnvm._support.lazy_arrays import is_chunked
 from nnvm.errors import TraceError
 from nnvm.frontend.capture import effects, layout, origin
 from nnvm.frontend.capture.callee import is_loaded_to_be_called
