@@ -4,7 +4,7 @@ import importlib
 
 from nnvm._api.config import installed_version
 from nnvm.formats import mxnet, onnx  # noqa: F401 - they register their operators on demand
-from nnvm.ops.registry import LAZY_OPERATORS
+from nnvm.ir.registry import LAZY_OPERATORS
 
 MODULES = (
     *("autograd", "ndarray", "nn", "symbol", "variables"),

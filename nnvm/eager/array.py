@@ -23,7 +23,7 @@ from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.dispatch import write_out
-from nnvm.ops.indexing import Slice
+from nnvm.ir.dynamic_attributes import Slice
 from nnvm.transforms.compiled import Args, Compiled, Kwargs
 
 # These give NumPy's bits, so NumPy can do them in place, with no temporary.

@@ -25,8 +25,8 @@ from nnvm.frontend.recording import Recording
 from nnvm.frontend.rule_guards import RuleGuards, is_unchanged
 from nnvm.frontend.snapshot import Snapshot
 from nnvm.frontend.stages import Outcome, Stager
-from nnvm.ops.decomposition import Decomposer
-from nnvm.ops.environment import Environment
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.environment import Environment
 from nnvm.ops.functions import FunctionLibrary
 from nnvm.ops.special_errors import Actions, actions_key, actions_reader
 from nnvm.ops.views import as_weak, strong

@@ -25,7 +25,7 @@ from nnvm.frontend.selection import Selection
 from nnvm.frontend.substitutes import Substitutes
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
-from nnvm.ops.decomposition import Decomposer
+from nnvm.ir.decomposition import Decomposer
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.fancy_indexing import gather, split_key, update
 from nnvm.ops.functions import FunctionLibrary

@@ -15,8 +15,8 @@ from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
 from nnvm.frontend.results import Deferred
 from nnvm.frontend.trace import Trace
+from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
-from nnvm.ops.subgraph import Subgraph
 from nnvm.ops.views import strong
 from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function, Linearized, grad
