@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import nnvm.symbol  # noqa: F401 - it registers the compositions and the layers
 from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, COMPOSITIONS
+from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, compositions
 from nnvm.ir.operator import REQUIRED, Operator
 from nnvm.ir.registry import OPERATORS
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.special import PARTIALS
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 
@@ -112,13 +110,16 @@ def operator_row(operator: Operator) -> str:
 
 def render() -> str:
     functions, ufuncs = {}, []
-    for function, build in NUMPY_FUNCTIONS.items():
-        if not isinstance(function, np.ufunc) or function.signature is not None:
-            functions[public_name(function)] = function_arguments(build)
-        elif isinstance(build, Operator) and not build.name.startswith("_"):
-            ufuncs.append(build)
+    for ufunc, operator in UFUNC_OPERATORS.items():
+        if ufunc.signature is not None:
+            functions[public_name(ufunc)] = function_arguments(operator)
+        elif not operator.name.startswith("_"):
+            ufuncs.append(operator)
+    for function, (builder, composition, _) in FUNCTIONS.items():
+        if composition is None:
+            functions[public_name(function)] = function_arguments(builder)
     methods: dict[str, set[str]] = {}
-    for composition in COMPOSITIONS.values():  # which takes the more arguments, if both exist
+    for composition in compositions():
         name = composition.name.replace("numpy", "np", 1)
         owner, _, method = name.rpartition(".")
         if (method == "__call__" and owner != "ufunc") or owner.endswith(("_gen", "_frozen")):

@@ -16,19 +16,12 @@ from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_
 from nnvm.errors import GradientError, ShapeError, TraceError, as_our_error
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.traced import targets_of
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, REMEDY, composition_for, qualified_name
-from nnvm.ops.registry import NUMPY_FUNCTIONS, VIEW_FUNCTIONS
+from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, REMEDY, implementation_of, qualified_name
 from nnvm.transforms.compiled import Args, Kwargs
 
 Function = Callable[..., Any]
 
 _ARRAYS = (Storage, np.ndarray)
-
-# Besides VIEW_FUNCTIONS, these give views in NumPy.
-_COMPOSED_VIEWS = frozenset(
-    """array_split atleast_1d atleast_2d atleast_3d broadcast_arrays dsplit fliplr flipud hsplit
-    rollaxis rot90 sliding_window_view split trim_zeros unstack vsplit""".split()  # noqa: SIM905
-)
 
 
 def as_operand(value: Any) -> Any:
@@ -64,13 +57,13 @@ def _arrays_in(tree: Any) -> list[Any]:
 
 
 def _gives_views(function: Function) -> bool:
-    return function in VIEW_FUNCTIONS or function.__name__ in _COMPOSED_VIEWS
+    implementation = implementation_of(function)
+    return implementation is not None and implementation.is_view
 
 
 @functools.lru_cache(1024)
 def _planned(function: Function) -> Operation | None:
-    is_ours = function in NUMPY_FUNCTIONS or composition_for(function)
-    return _operation_for(function) if is_ours else None
+    return _operation_for(function) if implementation_of(function) else None
 
 
 @functools.cache

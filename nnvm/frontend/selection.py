@@ -13,10 +13,10 @@ from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
+from nnvm.ir.dispatch import build_entry
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.indexing import compress
 from nnvm.ops.reductions import sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 _DEEPEST_MASK_COMPARED = 4
 
@@ -86,7 +86,7 @@ class Selection(Tracer):
         full, mask = self._full, self._mask
         if function in (np.sum, np.any, np.all):
             identity = np.array(function is np.all, full.dtype)
-            return self._wrap(NUMPY_FUNCTIONS[function](where(mask, full, identity)))
+            return self._wrap(build_entry(function, (where(mask, full, identity),), {}))
         if function is np.mean and full.dtype.char in "fd":
             return self._wrap(sum_(where(mask, full, 0)) / cast(sum_(mask), full.dtype))
         return super()._build(function, args, kwargs)

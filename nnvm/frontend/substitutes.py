@@ -28,12 +28,12 @@ from nnvm.frontend.tracer import Tracer
 from nnvm.ir.array_interface import FlatView
 from nnvm.ir.dispatch import (
     ASKS_FOR_TYPE_ONLY,
-    COMPOSITIONS,
+    FUNCTIONS,
     composition_for,
+    implementation_of,
     qualified_name,
 )
 from nnvm.ops.elementwise import cast
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.special import is_scipy_ufunc
 
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
@@ -89,8 +89,8 @@ class Substitutes:
         prefix = f"{qualified_name(cls)}."
         return {
             name.removeprefix(prefix): composed_method(cls, composition)
-            for name, composition in COMPOSITIONS.items()
-            if isinstance(name, str) and name.startswith(prefix)
+            for name, (_, composition, _) in FUNCTIONS.items()
+            if isinstance(name, str) and name.startswith(prefix) and composition
         }
 
     def _map(self, function: Any, *iterables: Any, **kwargs: Any) -> Any:
@@ -169,7 +169,7 @@ class LibraryFunction:
             return call_concretely(self._trace, real, args, kwargs)
         if real in _ASKS_ABOUT_THE_OBJECT:
             return real(*args, **kwargs)
-        if real in NUMPY_FUNCTIONS or real in ASKS_FOR_TYPE_ONLY or composition_for(real):
+        if real in ASKS_FOR_TYPE_ONLY or implementation_of(real):
             first = next((leaf for leaf in traced if not leaf._is_known), traced[0])
             return first._call_function(real, args, kwargs)
         if are_known(traced) or not any(self._trace.depends_on_data(as_entry(x)) for x in traced):
@@ -187,7 +187,8 @@ class _Joiner:
     def __getitem__(self, key: Any) -> Any:
         if are_known(key):
             return call_concretely(self._trace, self._real.__getitem__, (key,), {})
-        composition = COMPOSITIONS["numpy.r_" if self._real is np.r_ else "numpy.c_"]
+        composition = composition_for("numpy.r_" if self._real is np.r_ else "numpy.c_")
+        assert composition is not None
         return composition(traced_in(key)[0], key if isinstance(key, tuple) else (key,), {})
 
 

@@ -10,8 +10,7 @@ from nnvm._core.graph.node import Entry, Op
 from nnvm.frontend.callers import caller_handles_errors, refuse_catching_float_errors
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, Composition, NumPyDispatch, build_entry
-from nnvm.ops.registry import VIEW_FUNCTIONS
+from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, Composition, NumPyDispatch, build_entry
 from nnvm.ops.views import as_weak
 
 _FOREIGN_CODE = "foreign code or an assignment into one of its arrays"
@@ -70,7 +69,7 @@ class Traced(NumPyDispatch):
         return super()._compose(composition, args, kwargs)
 
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
-        if function in VIEW_FUNCTIONS and args and isinstance(args[0], Traced):
+        if FUNCTIONS[function].is_view and args and isinstance(args[0], Traced):
             return args[0]._view_by(function, args[1:], kwargs)
         result = self._trace.wrap(build_entry(function, args, kwargs), function in _NEVER_SCALAR)
         return result._laid_out_like(args[0], "K") if function in _KEEP_ORDER and args else result

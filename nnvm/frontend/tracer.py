@@ -36,7 +36,6 @@ from nnvm.ir.sources import new_variable
 from nnvm.ops.elementwise import cast
 from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.views import broadcast_to
 
 _DOUBT = (
@@ -210,7 +209,7 @@ class Tracer(ConvertibleArray):
             nodes.append(entry.node)
             entry = entry.node.inputs[0]
         if entry is not probe:  # a part of a complex number
-            result = self._trace.wrap(NUMPY_FUNCTIONS[function](self, *args, **kwargs), True)
+            result = self._trace.wrap(build_entry(function, (self, *args), kwargs), True)
             if self.dtype.kind == "c":
                 self._own_memory().may_share_with(result._own_memory())
             return result

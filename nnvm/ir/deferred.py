@@ -27,7 +27,7 @@ from nnvm.errors import (
 from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.call_arguments import freeze, thaw
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.dispatch import COMPOSITIONS, Composition, NumPyDispatch, Unsupported
+from nnvm.ir.dispatch import Composition, NumPyDispatch, Unsupported, compositions
 from nnvm.ir.dynamic_attributes import Hole
 from nnvm.ir.operator import Attribute, Operator
 from nnvm.ir.registry import suggest
@@ -170,7 +170,7 @@ def _outline(results: Any) -> str:
 
 
 def _composition_named(name: str) -> Composition:
-    named = {composition.name: composition for composition in COMPOSITIONS.values()}
+    named = {composition.name: composition for composition in compositions()}
     if name not in named:
         raise InvalidValueError(f"'{name}' is not a function of arrays{suggest(name, named)}")
     return named[name]

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.composition import ufunc_method
@@ -23,13 +24,9 @@ from nnvm.errors import (
     TraceError,
 )
 from nnvm.ir.shapes import PartialShape
-from nnvm.ops.registry import NUMPY_FUNCTIONS, Function
 from nnvm.ops.special import operator_for_ufunc
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 from nnvm.ops.views import strong
-
-# What NumPy's functions do to symbols and tracers, written with other NumPy functions on them.
-# `nnvm.numpy_api` fills it. A key is a function, its qualified name, or a method of all ufuncs.
-COMPOSITIONS: dict[Any, "Composition"] = {}
 
 ASKS_FOR_TYPE_ONLY: frozenset[Callable[..., Any]] = frozenset(
     [np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast]
@@ -46,6 +43,16 @@ Arrays = Annotated[Sequence[Any], "arrays"]
 Operand = Annotated[Any, "operand"]  # as `Array`, but a Python number stays weak
 Fixed = Annotated[Any, "fixed"]  # plain values, since they decide a shape or the steps to take
 Out = Annotated[Any, "out"]  # nothing that it needs: the result is written there afterwards
+
+# What an operator takes as an input.
+EntryLike = Entry | Handle | ArrayLike
+# A function that applies operators to its arguments as they are, whatever is known of their types.
+Builder = Callable[..., Entry]
+# A function, its qualified name, or "ufunc." and the name of a method of all ufuncs.
+FunctionKey = Callable[..., object] | str
+
+BuilderT = TypeVar("BuilderT", bound=Builder)
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 # From a call's arguments by name, with a `TensorType` for each symbol, to the shape of its results.
 ShapeRule = Callable[[dict[str, Any]], PartialShape]
@@ -126,20 +133,73 @@ def fixed(tree: Any) -> Any:
     return fold_tree(tree, lambda x: x._concrete() if isinstance(x, NumPyDispatch) else x)
 
 
-def composes(*functions: Any, shape: ShapeRule | None = None) -> Callable[[Function], Function]:
-    """Registers the decorated function as what these functions do to symbols and tracers.
+class Implementation(NamedTuple):
+    """What one of NumPy's or SciPy's functions does to symbols and tracers.
 
-    If one is also written on entries, this gets the arguments that the other does not take.
-    `shape` tells more than the rank of the results while some sizes are unknown.
+    If it has both parts, the composition gets the arguments that the builder does not take.
     """
 
-    def register(implementation: Function) -> Function:
+    builder: Builder | None
+    composition: Composition | None
+    is_view: bool  # whether the library's result shares the memory of its first argument
+
+
+# The dispatch table, which the modules of `nnvm.numpy_api` fill.
+FUNCTIONS: dict[FunctionKey, Implementation] = {}
+
+
+def implements(*functions: FunctionKey, view: bool = False) -> Callable[[BuilderT], BuilderT]:
+    """Registers the decorated builder for these functions."""
+
+    def register(builder: BuilderT) -> BuilderT:
         for function in functions:
-            name = function if isinstance(function, str) else qualified_name(function)
-            COMPOSITIONS[function] = Composition(implementation, name, shape)
-        return implementation
+            _register(function, Implementation(builder, None, view))
+        return builder
 
     return register
+
+
+def composes(
+    *functions: FunctionKey,
+    shape: ShapeRule | None = None,
+    builder: Builder | None = None,
+    view: bool = False,
+) -> Callable[[FunctionT], FunctionT]:
+    """Registers the decorated function as the composition for these functions.
+
+    `shape` tells more than the rank of the results while some sizes are unknown. A `builder` takes
+    the calls that fit its signature, and so the composition may use those.
+    """
+
+    def register(definition: FunctionT) -> FunctionT:
+        for function in functions:
+            composition = Composition(definition, _name_of(function), shape)
+            _register(function, Implementation(builder, composition, view))
+        return definition
+
+    return register
+
+
+def _name_of(key: FunctionKey) -> str:
+    return key if isinstance(key, str) else qualified_name(key)
+
+
+def _register(key: FunctionKey, implementation: Implementation) -> None:
+    if FUNCTIONS.setdefault(key, implementation) is not implementation:
+        raise InvalidValueError(f"{_name_of(key)} is already registered")
+
+
+def implementation_of(function: FunctionKey) -> Implementation | None:
+    return FUNCTIONS.get(function) or FUNCTIONS.get(_name_of(function))
+
+
+def composition_for(function: FunctionKey) -> Composition | None:
+    implementation = implementation_of(function)
+    return implementation.composition if implementation else None
+
+
+def compositions() -> Iterator[Composition]:
+    return (each.composition for each in FUNCTIONS.values() if each.composition)
 
 
 class NumPyDispatch(Handle):
@@ -206,16 +266,18 @@ class NumPyDispatch(Handle):
     def _refuse(self, message: str) -> NoReturn:
         raise TraceError(message)
 
-    __array_ufunc__ = ufunc_method(NUMPY_FUNCTIONS)
+    __array_ufunc__ = ufunc_method(UFUNC_OPERATORS)
 
     def _call_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, kwargs: Any) -> Any:
         if method == "__call__" and not kwargs:
-            result = (NUMPY_FUNCTIONS.get(ufunc) or operator_for_ufunc(ufunc))(*inputs)
-            return self._wrap(result) if ufunc.nout == 1 else tuple(map(self._wrap, result.outputs))
+            result = _builder_for_ufunc(ufunc)(*inputs)
+            if ufunc.nout == 1:
+                return self._wrap(result)
+            return tuple(map(self._wrap, result.node.outputs))
         try:
-            if f"ufunc.{method}" not in COMPOSITIONS:
+            if (composition := composition_for(f"ufunc.{method}")) is None:
                 raise Unsupported("any")
-            return COMPOSITIONS[f"ufunc.{method}"](self, (ufunc, *inputs), kwargs)
+            return composition(self, (ufunc, *inputs), kwargs)
         except Unsupported as cause:
             name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
             problem = f"{name} is not supported with these arguments ({cause})"
@@ -227,26 +289,27 @@ class NumPyDispatch(Handle):
     def _call_function(self, function: Any, args: Any, kwargs: Any) -> Any:
         if function in ASKS_FOR_TYPE_ONLY:
             return function(*map(_blank_array, args), **kwargs)
-        problem = f"{qualified_name(function)} is not supported"
-        try:
-            if function in NUMPY_FUNCTIONS or composition_for(function):
-                rest = {key: value for key, value in kwargs.items() if key != "out"}
-                result = self._build_or_compose(function, args, rest)
+        problem = "is not supported"
+        if implementation := implementation_of(function):
+            builder, composition, _ = implementation
+            rest = {key: value for key, value in kwargs.items() if key != "out"}
+            try:
+                if composition is None or (builder and _fits(builder, len(args), *rest)):
+                    result = self._build(function, args, rest)
+                else:
+                    result = composition(self, args, rest)
                 out = kwargs.get("out")
                 return result if out is None else write_out(out, result)
-        except Unsupported as cause:
-            problem += f" with these arguments ({cause})"
-        return self._without_graph(problem, function, args, kwargs)
-
-    def _build_or_compose(self, function: Any, args: Any, kwargs: Any) -> Any:
-        composition = composition_for(function)
-        if composition is None or _is_taken_on_entries(function, args, kwargs):
-            return self._build(function, args, kwargs)
-        return composition(self, args, kwargs)
+            except Unsupported as cause:
+                problem += f" with these arguments ({cause})"
+        return self._without_graph(f"{qualified_name(function)} {problem}", function, args, kwargs)
 
 
-def _is_taken_on_entries(function: Any, args: Any, kwargs: Any) -> bool:
-    return function in NUMPY_FUNCTIONS and _fits(NUMPY_FUNCTIONS[function], len(args), *kwargs)
+def _builder_for_ufunc(ufunc: np.ufunc) -> Builder:
+    """Most are one operator. Some with core axes, such as `vecdot`, are in the table."""
+    implementation = FUNCTIONS.get(ufunc)
+    builder: Builder = (implementation and implementation.builder) or operator_for_ufunc(ufunc)
+    return builder
 
 
 @functools.cache
@@ -259,8 +322,9 @@ def _fits(function: Callable[..., Any], count: int, *keywords: str) -> bool:
 
 
 def build_entry(function: Any, args: Any, kwargs: Any) -> Entry:
-    """Calls the implementation of a NumPy function that is written on entries."""
-    build = NUMPY_FUNCTIONS[function]
+    """Calls the builder of a NumPy function."""
+    build = FUNCTIONS[function].builder
+    assert build is not None
     try:
         return as_entry(build(*args, **kwargs))
     except TypeError:
@@ -276,10 +340,6 @@ def qualified_name(function: Any) -> str:
     parts = str(getattr(function, "__module__", "numpy")).split(".")
     public = [part for part in parts if not part.startswith("_")]
     return ".".join([*public, getattr(function, "__name__", repr(function))])
-
-
-def composition_for(function: Any) -> Composition | None:
-    return COMPOSITIONS.get(function) or COMPOSITIONS.get(qualified_name(function))
 
 
 def write_out(out: Any, result: Any, casting: Any = "same_kind") -> Any:

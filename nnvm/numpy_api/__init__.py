@@ -35,5 +35,6 @@ from nnvm.numpy_api import (  # noqa: F401
     special,
     statistics,
     ufunc_methods,
+    views,
     writing,
 )

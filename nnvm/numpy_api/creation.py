@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from nnvm._core.graph.node import Entry
 from nnvm.errors import InvalidValueError
 from nnvm.ir.array_interface import checked_order
-from nnvm.ir.dispatch import Array, Fixed, composes
+from nnvm.ir.dispatch import Array, Builder, EntryLike, Fixed, composes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import filled
+from nnvm.ops import elementwise
 
 
 @composes(np.asarray, np.asanyarray)
@@ -40,12 +43,12 @@ def asarray_chkfinite(a: Array, dtype: Any = None, order: Any = None) -> Any:
     return a
 
 
-@composes(np.copy, shape=unchanged)
+@composes(np.copy, shape=unchanged, builder=lambda a: elementwise.copy(a))
 def copy(a: Array, order: Any = "K", subok: bool = False) -> Any:
     return asarray(a, order=order, copy=True)
 
 
-@composes(np.astype, shape=unchanged)
+@composes(np.astype, shape=unchanged, builder=lambda x, dtype: elementwise.astype(x, dtype=dtype))
 def astype(x: Array, dtype: Any, /, *, copy: bool = True) -> Any:
     return x.astype(dtype, copy=copy)
 
@@ -63,7 +66,11 @@ def full(shape: Any, fill_value: Array, dtype: Any = None, order: Any = "C") -> 
     return np.broadcast_to(asarray(fill_value, dtype), shape).copy(order)
 
 
-@composes(np.full_like)
+def _build_full_like(a: EntryLike, fill_value: EntryLike, dtype: DTypeLike | None = None) -> Entry:
+    return elementwise.full_like(a, fill_value, dtype=dtype)
+
+
+@composes(np.full_like, builder=_build_full_like)
 def full_like(
     a: Array,
     fill_value: Array,
@@ -87,5 +94,10 @@ def _holding(value: int) -> Callable[..., Any]:
     return composition
 
 
-composes(np.zeros_like, np.empty_like)(_holding(0))
-composes(np.ones_like)(_holding(1))
+def _build_holding(value: int) -> Builder:
+    return lambda a, dtype=None: _build_full_like(a, value, dtype)
+
+
+composes(np.empty_like)(_holding(0))
+composes(np.zeros_like, builder=_build_holding(0))(_holding(0))
+composes(np.ones_like, builder=_build_holding(1))(_holding(1))

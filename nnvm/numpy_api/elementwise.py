@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nnvm.errors import DTypeError
-from nnvm.ir.dispatch import Array, Fixed, Operand, Out, composes
+from nnvm._core.graph.node import Entry
+from nnvm.errors import DTypeError, InvalidValueError
+from nnvm.ir.dispatch import Array, EntryLike, Fixed, Operand, Out, composes, implements
 from nnvm.numpy_api.shape_rules import broadcast_of, scalar, unchanged
 from nnvm.numpy_api.steps import filled, first_array, from_parts
 from nnvm.numpy_api.writing import check_target
+from nnvm.ops import clipping, ufuncs
 
 # Below this angle, the derivatives of sin(x) / x would cancel away their digits.
 _SERIES_BELOW = 0.1
@@ -135,3 +137,20 @@ def array_equiv(a1: Array, a2: Array) -> Any:
     pairs = zip(reversed(a1.shape), reversed(a2.shape), strict=False)
     do_broadcast = all(m == n or 1 in (m, n) for m, n in pairs)
     return _all_of(a1 == a2 if do_broadcast else filled(a1, (), False, bool))
+
+
+@implements(np.clip)
+def clip(
+    a: EntryLike,
+    a_min: EntryLike | None = None,
+    a_max: EntryLike | None = None,
+    *,
+    min: EntryLike | None = None,
+    max: EntryLike | None = None,
+) -> Entry:
+    if a_min is not None or a_max is not None:
+        if min is not None or max is not None:
+            raise InvalidValueError("give clip either a_min and a_max, or min and max")
+        min, max = a_min, a_max
+    bounds = {side: bound for side, bound in (("min", min), ("max", max)) if bound is not None}
+    return clipping.clip(a, *bounds.values(), sides=bounds) if bounds else ufuncs.positive(a)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvm.ir.dispatch import COMPOSITIONS, Array, Fixed, Unsupported, composes, fixed
+from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes, composition_for, fixed
 from nnvm.numpy_api.linalg_calls import as_inexact
 from nnvm.numpy_api.linalg_scipy import solve_banded
 from nnvm.numpy_api.steps import checked, pick
@@ -26,7 +26,8 @@ def _add_series(class_name: str, function_name: str) -> None:
     @composes(f"numpy.polynomial.{class_name}.__call__")
     def evaluate(self: Any, arg: Array) -> Any:
         offset, scale = self.mapparms()
-        series = COMPOSITIONS[f"numpy.polynomial.{function_name}"]
+        series = composition_for(f"numpy.polynomial.{function_name}")
+        assert series is not None
         return series(arg, (offset + scale * arg, self.coef), {})
 
 

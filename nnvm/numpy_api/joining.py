@@ -2,17 +2,21 @@
 
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.trees import leaves_of
+from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, AxisError, DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, composes
+from nnvm.ir.dispatch import Array, Arrays, EntryLike, Fixed, Out, composes, implements
 from nnvm.ir.shapes import normalize_axes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import along, axis_of, check_rounds, first_array, on_axis, promoted
+from nnvm.numpy_api.views import reshape
+from nnvm.ops import assembly
+from nnvm.ops.views import at_least, rank_of
 
 
 def _in_dtype(arrays: Any, dtype: Any, casting: Any) -> list[Any]:
@@ -44,10 +48,32 @@ def _in_one_way(join: Callable[..., Any]) -> Callable[..., Any]:
     return composition
 
 
-composes(np.concatenate)(_along_an_axis(np.concatenate))
-composes(np.stack)(_along_an_axis(np.stack))
-composes(np.hstack)(_in_one_way(np.hstack))
-composes(np.vstack)(_in_one_way(np.vstack))
+def _build_concatenate(arrays: Iterable[EntryLike], axis: int | None = 0) -> Entry:
+    return assembly.concatenate(*arrays, axis=axis)
+
+
+def _build_stack(arrays: Iterable[EntryLike], axis: int = 0) -> Entry:
+    return assembly.stack(*arrays, axis=axis)
+
+
+def _build_hstack(tup: Iterable[EntryLike]) -> Entry:
+    arrays = [at_least(x, 1) for x in tup]
+    return _build_concatenate(arrays, 0 if rank_of(arrays[0]) == 1 else 1)
+
+
+def _build_vstack(tup: Iterable[EntryLike]) -> Entry:
+    return _build_concatenate([at_least(x, 2) for x in tup])
+
+
+composes(np.concatenate, builder=_build_concatenate)(_along_an_axis(np.concatenate))
+composes(np.stack, builder=_build_stack)(_along_an_axis(np.stack))
+composes(np.hstack, builder=_build_hstack)(_in_one_way(np.hstack))
+composes(np.vstack, builder=_build_vstack)(_in_one_way(np.vstack))
+
+
+@implements(np.column_stack)
+def column_stack(tup: Iterable[EntryLike]) -> Entry:
+    return _build_concatenate([x if rank_of(x) > 1 else reshape(x, (-1, 1)) for x in tup], 1)
 
 
 @composes(np.dstack)
@@ -102,7 +128,7 @@ def _depth(item: Any) -> int:
     return depths.pop() + 1
 
 
-@composes(np.array_split)
+@composes(np.array_split, view=True)
 def array_split(ary: Array, indices_or_sections: Fixed, axis: Fixed = 0) -> Any:
     axis, cuts = axis_of(ary, axis), indices_or_sections
     if np.ndim(cuts) == 0:
@@ -114,7 +140,7 @@ def array_split(ary: Array, indices_or_sections: Fixed, axis: Fixed = 0) -> Any:
     return [along(ary, axis, *ends) for ends in itertools.pairwise([0, *cuts, None])]
 
 
-@composes(np.split)
+@composes(np.split, view=True)
 def split(ary: Array, indices_or_sections: Fixed, axis: Fixed = 0) -> Any:
     parts = array_split(ary, indices_or_sections, axis)
     if np.ndim(indices_or_sections) == 0 and ary.shape[axis] % indices_or_sections:
@@ -137,12 +163,12 @@ def _split_along(axis: int, least_rank: int) -> Callable[..., Any]:
     return composition
 
 
-composes(np.vsplit)(_split_along(0, least_rank=2))
-composes(np.hsplit)(_split_along(1, least_rank=1))
-composes(np.dsplit)(_split_along(2, least_rank=3))
+composes(np.vsplit, view=True)(_split_along(0, least_rank=2))
+composes(np.hsplit, view=True)(_split_along(1, least_rank=1))
+composes(np.dsplit, view=True)(_split_along(2, least_rank=3))
 
 
-@composes("numpy.unstack")  # by name, as NumPy 2.0 lacks it
+@composes("numpy.unstack", view=True)  # by name, as NumPy 2.0 lacks it
 def unstack(x: Array, /, *, axis: Fixed = 0) -> Any:
     return tuple(np.moveaxis(x, axis, 0))
 
@@ -154,12 +180,14 @@ def _for_each(function: Callable[[Any], Any]) -> Callable[..., Any]:
     return composition
 
 
-composes(np.atleast_1d)(_for_each(np.atleast_1d))
-composes(np.atleast_2d)(_for_each(np.atleast_2d))
-composes(np.atleast_3d)(_for_each(lambda x: x if x.ndim > 2 else np.atleast_2d(x)[:, :, None]))
+composes(np.atleast_1d, builder=lambda a: at_least(a, 1), view=True)(_for_each(np.atleast_1d))
+composes(np.atleast_2d, builder=lambda a: at_least(a, 2), view=True)(_for_each(np.atleast_2d))
+composes(np.atleast_3d, view=True)(
+    _for_each(lambda x: x if x.ndim > 2 else np.atleast_2d(x)[:, :, None])
+)
 
 
-@composes(np.broadcast_arrays)
+@composes(np.broadcast_arrays, view=True)
 def broadcast_arrays(*args: Array) -> Any:
     shape = np.broadcast_shapes(*(x.shape for x in args))
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in args)
@@ -177,19 +205,19 @@ def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str 
     return tuple(grid.copy() if copy else grid for grid in spread)
 
 
-@composes(np.fliplr, shape=unchanged)
+@composes(np.fliplr, shape=unchanged, view=True)
 def fliplr(m: Array) -> Any:
     _check_rank(m, 2)
     return m[:, ::-1]
 
 
-@composes(np.flipud, shape=unchanged)
+@composes(np.flipud, shape=unchanged, view=True)
 def flipud(m: Array) -> Any:
     _check_rank(m, 1)
     return m[::-1]
 
 
-@composes(np.rot90)
+@composes(np.rot90, view=True)
 def rot90(m: Array, k: Fixed = 1, axes: Fixed = (0, 1)) -> Any:
     first, second = normalize_axes(tuple(axes), m.ndim)
     turns = operator.index(k) % 4
@@ -197,7 +225,7 @@ def rot90(m: Array, k: Fixed = 1, axes: Fixed = (0, 1)) -> Any:
     return np.swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
-@composes(np.rollaxis)
+@composes(np.rollaxis, view=True)
 def rollaxis(a: Array, axis: Fixed, start: Fixed = 0) -> Any:
     axis = axis_of(a, axis)
     if not -a.ndim <= start <= a.ndim:

@@ -10,10 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, composes, fixed
+from nnvm._core.graph.node import Entry
+from nnvm.errors import DTypeError, InvalidValueError, ShapeError, TraceError
+from nnvm.ir.dispatch import Array, EntryLike, Fixed, composes, fixed, implements
 from nnvm.ir.shapes import integers, normalize_axes
 from nnvm.numpy_api.steps import axis_of, first_array, moved
+from nnvm.numpy_api.views import expand_dims, reshape, squeeze
+from nnvm.ops.elementwise import copy
+from nnvm.ops.products import conjugate_complex, matmul
+from nnvm.ops.ufuncs import multiply
+from nnvm.ops.views import rank_of
 
 Labels = Sequence[Hashable]
 
@@ -231,3 +237,35 @@ def cross(
     if len(u) == len(v) == 2:
         return component(0, 1)
     return np.stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
+
+
+@implements(np.dot)
+def dot(a: EntryLike, b: EntryLike) -> Entry:
+    if 0 in (rank_of(a), rank_of(b)):
+        return multiply(copy(a), copy(b))  # as arrays, since no Python number stays weak
+    if rank_of(a) > 1 and rank_of(b) > 2:
+        raise TraceError("np.dot is not supported on two stacks of matrices; use np.matmul")
+    return matmul(a, b)
+
+
+@implements(np.outer)
+def outer(a: EntryLike, b: EntryLike) -> Entry:
+    return multiply(reshape(a, (-1, 1)), reshape(b, (1, -1)))
+
+
+@implements(np.vecdot)
+def vecdot(x1: EntryLike, x2: EntryLike) -> Entry:
+    return squeeze(vecmat(x1, expand_dims(x2, -1)), -1)
+
+
+def vecmat(x1: EntryLike, x2: EntryLike) -> Entry:
+    return squeeze(matmul(expand_dims(conjugate_complex(x1), -2), x2), -2)
+
+
+def matvec(x1: EntryLike, x2: EntryLike) -> Entry:
+    return squeeze(matmul(x1, expand_dims(x2, -1)), -1)
+
+
+if hasattr(np, "matvec"):  # NumPy 2.2 and later
+    implements(np.matvec)(matvec)
+    implements(np.vecmat)(vecmat)

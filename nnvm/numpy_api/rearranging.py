@@ -138,7 +138,7 @@ def insert(arr: Array, obj: Fixed, values: Array, axis: Fixed = None) -> Any:
     return rearranged(np.concatenate([arr, block], axis), {axis: order})
 
 
-@composes("numpy.lib.stride_tricks.sliding_window_view")
+@composes("numpy.lib.stride_tricks.sliding_window_view", view=True)
 def sliding_window_view(x: Array, window_shape: Fixed, axis: Fixed = None) -> Any:
     widths = sizes(window_shape)
     axes = [axis_of(x, dim) for dim in (range(x.ndim) if axis is None else integers(axis))]

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from nnvm._core.graph.node import Entry
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Operand, Out, composes
+from nnvm.ir.dispatch import Array, Builder, EntryLike, Fixed, Operand, Out, composes
+from nnvm.ir.operator import Operator
 from nnvm.ir.shapes import integers, lenient_axes, normalize_axes, optional
 from nnvm.numpy_api.shape_rules import along_axis, reduced
 from nnvm.numpy_api.steps import (
@@ -19,6 +22,8 @@ from nnvm.numpy_api.steps import (
     on_axis,
     resized,
 )
+from nnvm.numpy_api.views import Integers
+from nnvm.ops import reductions
 
 PLAIN_REDUCTIONS: dict[Any, Any] = {
     np.add: np.sum,
@@ -101,12 +106,36 @@ def _truth(ufunc: np.ufunc) -> Callable[..., Any]:
     return truth
 
 
-composes(np.sum, shape=reduced)(_total(np.add))
-composes(np.prod, shape=reduced)(_total(np.multiply))
-composes(np.max, np.amax, shape=reduced)(_extreme(np.maximum))
-composes(np.min, np.amin, shape=reduced)(_extreme(np.minimum))
-composes(np.any, shape=reduced)(_truth(np.logical_or))
-composes(np.all, shape=reduced)(_truth(np.logical_and))
+def _with_dtype(op: Operator) -> Builder:
+    def build(
+        a: EntryLike,
+        axis: Integers | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Entry:
+        return op(a, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    return build
+
+
+def _without_dtype(op: Operator) -> Builder:
+    def build(a: EntryLike, axis: Integers | None = None, *, keepdims: bool = False) -> Entry:
+        return op(a, axis=axis, keepdims=keepdims)
+
+    return build
+
+
+composes(np.sum, shape=reduced, builder=_with_dtype(reductions.sum_))(_total(np.add))
+composes(np.prod, shape=reduced, builder=_with_dtype(reductions.prod))(_total(np.multiply))
+composes(np.max, np.amax, shape=reduced, builder=_without_dtype(reductions.max_))(
+    _extreme(np.maximum)
+)
+composes(np.min, np.amin, shape=reduced, builder=_without_dtype(reductions.min_))(
+    _extreme(np.minimum)
+)
+composes(np.any, shape=reduced, builder=_without_dtype(reductions.any_))(_truth(np.logical_or))
+composes(np.all, shape=reduced, builder=_without_dtype(reductions.all_))(_truth(np.logical_and))
 
 
 def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -117,7 +146,7 @@ def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
     return np.intp(math.prod(a.shape[dim] for dim in axes))
 
 
-@composes(np.mean, shape=reduced)
+@composes(np.mean, shape=reduced, builder=_with_dtype(reductions.mean))
 def mean(
     a: Array,
     axis: Fixed = None,

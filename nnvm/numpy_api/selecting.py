@@ -20,6 +20,7 @@ from nnvm.numpy_api.steps import (
     on_axis,
     promoted,
 )
+from nnvm.ops import elementwise
 
 _MOST_CHOICES_FUSED = 8
 
@@ -46,7 +47,7 @@ def nonzero(a: Array) -> Any:
     return _coordinates(np.copy(np.flatnonzero(a)), a.shape)
 
 
-@composes(np.where)
+@composes(np.where, builder=lambda condition, x, y: elementwise.where(condition, x, y))
 def where(condition: Array, /, *choices: Any) -> Any:
     if choices:
         raise InvalidValueError("np.where takes both choices, or neither")
@@ -148,7 +149,7 @@ def extract(condition: Array, arr: Array) -> Any:
     return compress(condition.ravel(), arr)
 
 
-@composes(np.trim_zeros)
+@composes(np.trim_zeros, view=True)
 def trim_zeros(filt: Array, trim: Any = "fb") -> Any:
     if filt.ndim != 1:
         raise Unsupported("an array that is not a vector")

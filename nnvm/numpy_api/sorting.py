@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, composes
+from nnvm.ir.dispatch import Array, Arrays, EntryLike, Fixed, composes
 from nnvm.ir.operator import Operator
 from nnvm.ir.shapes import integers
 from nnvm.numpy_api.shape_rules import along_axis, broadcast_of, unchanged
 from nnvm.numpy_api.steps import as_indices, axis_of, axis_or_flat, checked, moved
-from nnvm.ops import ranking, sequences
+from nnvm.ops import gather, ranking, sequences
 
 
 def _along(operator: Operator, a: Any, axis: int, **attrs: Any) -> Any:
@@ -66,7 +67,11 @@ def lexsort(keys: Arrays, axis: Fixed = -1) -> Any:
     return order
 
 
-@composes(np.searchsorted, shape=broadcast_of("v"))
+def _build_searchsorted(a: EntryLike, v: EntryLike, side: str = "left") -> Entry:
+    return gather.searchsorted(a, v, side=side)
+
+
+@composes(np.searchsorted, shape=broadcast_of("v"), builder=_build_searchsorted)
 def searchsorted(a: Array, v: Array, side: Any = "left", sorter: Array = None) -> Any:
     if sorter is not None:
         if sorter.shape != a.shape:

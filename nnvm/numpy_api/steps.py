@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import as_entry
 from nnvm.errors import DTypeError, InvalidValueError
-from nnvm.ir.dispatch import NumPyDispatch, build_entry
+from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.shapes import normalize_axis
 from nnvm.ops import checks, gather
 from nnvm.ops.pieces import assemble
-from nnvm.ops.views import broadcast_to
+from nnvm.ops.views import broadcast_to, moveaxis
 
 _MOST_RUNS, _MOST_BLOCKS = 8, 128
 _MOST_ROUNDS = 10_000
@@ -59,7 +59,7 @@ def on_axis(vector: Any, axis: int, rank: int) -> Any:
 
 def moved(x: Any, source: Any, destination: Any) -> Any:
     """As `np.moveaxis`, but a new array, which neither aliases `x` nor takes on its layout."""
-    return x._wrap(build_entry(np.moveaxis, (x, source, destination), {}))
+    return x._wrap(moveaxis(x, source, destination))
 
 
 def counting(like: Any, size: int) -> Any:
@@ -98,7 +98,7 @@ def scattered(base: Any, positions: Any, values: Any, mode: str = "set") -> Any:
 def filled(like: Any, shape: Any, value: Any, dtype: Any) -> Any:
     """`np.full`, in the graph."""
     block = like._as_array(like._as_array(value).astype(dtype))
-    return like._as_array(np.copy(like._wrap(build_entry(np.broadcast_to, (block, shape), {}))))
+    return like._as_array(np.copy(like._wrap(broadcast_to(block, shape=shape))))
 
 
 def checked(x: Any, is_valid: Any, message: str, is_division: bool = False) -> Any:

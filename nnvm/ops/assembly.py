@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,9 @@ from nnvm.ir.shapes import PartialShape, broadcast_shapes, merge_shapes, normali
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast
 from nnvm.ops.pieces import assemble
-from nnvm.ops.registry import implements
 from nnvm.ops.views import (
     Window,
-    at_least,
     expand_dims,
-    rank_of,
     reshape,
 )
 
@@ -164,19 +161,3 @@ add_n = Operator(
     decompose=_decompose_add_n,
     doc="The sum of any number of arrays, in any order and in their common dtype.",
 )
-
-
-@implements(np.hstack)
-def _np_hstack(tup: Iterable[Any]) -> Entry:
-    arrays = [at_least(x, 1) for x in tup]
-    return concatenate(*arrays, axis=0 if rank_of(arrays[0]) == 1 else 1)
-
-
-@implements(np.column_stack)
-def _np_column_stack(tup: Iterable[Any]) -> Entry:
-    return concatenate(*[x if rank_of(x) > 1 else reshape(x, shape=(-1, 1)) for x in tup], axis=1)
-
-
-implements(np.concatenate)(lambda arrays, axis=0: concatenate(*arrays, axis=axis))
-implements(np.stack)(lambda arrays, axis=0: stack(*arrays, axis=axis))
-implements(np.vstack)(lambda tup: concatenate(*[at_least(x, 2) for x in tup]))

@@ -17,13 +17,14 @@ from nnvm.ir.dtypes import result_dtype
 from nnvm.ir.operator import Attribute, Operator
 from nnvm.ir.shapes import merge_shapes
 from nnvm.ops import interruptible
+from nnvm.ops.assembly import stack
+from nnvm.ops.clipping import clip
 from nnvm.ops.elementwise import where
 from nnvm.ops.fancy_indexing import subscript
 from nnvm.ops.gather import flat, iota, take
 from nnvm.ops.linalg import SINGULAR, share_factorisation
 from nnvm.ops.linalg_family import used_in_stack
 from nnvm.ops.reductions import sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.sequences import from_the_end
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import broadcast_to
@@ -58,7 +59,7 @@ def _pull_banded(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotan
     def rows_of_bands(above: int) -> tuple[Entry, Entry]:
         """The row of the matrix that each stored element lies in, and whether there is one."""
         rows = iota(count, 1, -above) + iota(size)
-        nearest = NUMPY_FUNCTIONS[np.clip](rows, 0, size - 1)
+        nearest = clip(rows, 0, size - 1, sides=("min", "max"))
         return nearest, equal(rows, nearest)
 
     transposed = take(flat(bands), iota(count, 1, count - 1, -1) * size + rows_of_bands(below)[0])
@@ -107,7 +108,7 @@ def _pull_filter(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotan
         signal = where(is_used, signal, 0) if is_used else signal
         pairs = [(slice(lag, None), slice(max(length - lag, 0))) for lag in range(count)]
         terms = [subscript(by_drive, (..., i)) * subscript(signal, (..., j)) for i, j in pairs]
-        lags: Entry = NUMPY_FUNCTIONS[np.stack](list(map(sum_, terms)))
+        lags: Entry = stack(*map(sum_, terms), axis=0)
         return lags
 
     used = used_in_stack(node, given, 0)

@@ -12,8 +12,7 @@ from nnvm.ir.operator import Attribute, Operator, Traits
 from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, copy
-from nnvm.ops.registry import implements
-from nnvm.ops.ufuncs import maximum, minimum, positive
+from nnvm.ops.ufuncs import maximum, minimum
 
 _LIMITERS = {"min": maximum, "max": minimum}
 
@@ -59,15 +58,3 @@ clip = Operator(
     decompose=_decompose_clip,
     traits=Traits(takes_any_integer=True),
 )
-
-
-@implements(np.clip)
-def _np_clip(
-    a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
-) -> Entry:
-    if a_min is not None or a_max is not None:
-        if min is not None or max is not None:
-            raise InvalidValueError("give clip either a_min and a_max, or min and max")
-        min, max = a_min, a_max
-    bounds = {side: bound for side, bound in (("min", min), ("max", max)) if bound is not None}
-    return clip(a, *bounds.values(), sides=bounds) if bounds else positive(a)

@@ -19,7 +19,6 @@ from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes, check_broadcast, optional
 from nnvm.ir.sources import constant
-from nnvm.ops.registry import implements
 from nnvm.ops.views import broadcast_axes, broadcast_to, strided, view
 
 
@@ -219,13 +218,3 @@ stop_gradient = elementwise(
     kernel=_cast_kernel,
     doc="The same values, taken as constant by every derivative.",
 )
-
-
-implements(np.where)(lambda condition, x, y: where(condition, x, y))
-implements(np.astype)(lambda x, dtype: astype(x, dtype=dtype))
-implements(np.copy)(lambda a: copy(a))
-implements(np.real, view=True)(lambda val: real(val))
-implements(np.imag, view=True)(lambda val: imag(val))
-implements(np.full_like)(lambda a, fill_value, dtype=None: full_like(a, fill_value, dtype=dtype))
-implements(np.zeros_like)(lambda a, dtype=None: full_like(a, 0, dtype=dtype))
-implements(np.ones_like)(lambda a, dtype=None: full_like(a, 1, dtype=dtype))

@@ -20,8 +20,7 @@ from nnvm.ir.operator import Access, Attribute, Operator, Traits
 from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.batch_axis import align, spread
 from nnvm.ops.elementwise import cast, cast_operands, elementwise
-from nnvm.ops.registry import NUMPY_FUNCTIONS, implements
-from nnvm.ops.ufunc_family import find_kernel
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS, find_kernel
 from nnvm.ops.ufuncs import add, equal
 from nnvm.ops.views import broadcast_to, reshape, strided
 
@@ -83,7 +82,7 @@ checked_index = elementwise(
 
 def positions_of(index: Entry, size: int, axis: int = 0) -> Entry:
     if index.dtype == np.uint64:  # a huge one must not wrap round to a valid negative one
-        index = NUMPY_FUNCTIONS[np.minimum](index, np.iinfo(INDEX).max)
+        index = UFUNC_OPERATORS[np.minimum](index, np.iinfo(INDEX).max)
     return checked_index(cast(index, INDEX), INDEX.type(size), axis=axis)
 
 
@@ -186,7 +185,6 @@ searchsorted = Operator(
     cost=100,
     doc="Where each of `v` would go in the sorted vector `a`.",
 )
-implements(np.searchsorted)(lambda a, v, side="left": searchsorted(a, v, side=side))
 
 
 # Writing.

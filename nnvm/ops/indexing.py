@@ -22,10 +22,9 @@ from nnvm.ir.dynamic_attributes import DynamicOperator, Slice
 from nnvm.ir.operator import Access, Attribute, Dynamic, Operator
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
-from nnvm.ir.shapes import conflicts, integers, merge_shapes, normalize_axes, optional
+from nnvm.ir.shapes import conflicts, merge_shapes, optional
 from nnvm.ops.gather import flat, iota, take
-from nnvm.ops.registry import implements
-from nnvm.ops.views import Window, broadcast_to, rank_of, reshape, strided, strong
+from nnvm.ops.views import Window, broadcast_to, reshape, strided, strong
 
 _FEWEST_GATHERED_ROWS = 3
 
@@ -273,10 +272,3 @@ expand = Operator(
     kernel=lambda node: _selection_kernel(EXPAND, node, node.inputs[0]),
     doc="The reverse of a primitive `compress`: puts rows back among zeros.",
 )
-
-
-@implements(np.flip, view=True)
-def _np_flip(m: Any, axis: Any = None) -> Entry:
-    rank = rank_of(m)
-    flipped = normalize_axes(optional(integers)(axis), rank)
-    return getitem(m, index=tuple(Slice(step=-1 if d in flipped else 1) for d in range(rank)))

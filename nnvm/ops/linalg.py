@@ -27,9 +27,9 @@ from nnvm.ops.linalg_family import (
 from nnvm.ops.linalg_spectral import svd
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import all_, prod, sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 from nnvm.ops.ufuncs import conjugated, logical_and, not_equal
-from nnvm.ops.views import expand_dims, reshape
+from nnvm.ops.views import expand_dims, moveaxis, reshape
 
 SINGULAR = "the matrix is singular; np.linalg.lstsq and np.linalg.pinv take such matrices"
 NOT_FINITE = "the array holds an infinity or a NaN; remove it, or pass check_finite=False"
@@ -50,10 +50,9 @@ def share_factorisation(
     """A batch of right-hand sides for one matrix becomes more columns."""
     if batched[0]:
         return None
-    move = NUMPY_FUNCTIONS[np.moveaxis]
-    a, b = inputs[0], move(inputs[1], 0, -2)
+    a, b = inputs[0], moveaxis(inputs[1], 0, -2)
     x = node.with_inputs((a, reshape(b, shape=(*b.shape[:-2], size * b.shape[-1]))))
-    result: Entry = move(reshape(x, shape=(*x.shape[:-1], *b.shape[-2:])), -2, 0)
+    result: Entry = moveaxis(reshape(x, shape=(*x.shape[:-1], *b.shape[-2:])), -2, 0)
     return result
 
 
@@ -142,7 +141,7 @@ def _lower_cofactors(node: Node) -> Sequence[Entry]:
     (a,) = node.inputs
     scale = _each(det(a))
     quick = scale * transposed(inv(a, raises=False))
-    is_sound = logical_and(NUMPY_FUNCTIONS[np.isfinite](quick), not_equal(scale, 0))
+    is_sound = logical_and(UFUNC_OPERATORS[np.isfinite](quick), not_equal(scale, 0))
 
     def mend(a: Entry, quick: Entry, is_sound: Entry) -> list[Entry]:
         return [where(is_sound, quick, _cofactors_of_singular(a))]

@@ -1,13 +1,12 @@
 """Matrix products. The primitive multiplies stacks of matrices."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType, format_shape
-from nnvm.errors import ShapeError, TraceError
+from nnvm.errors import ShapeError
 from nnvm.ir import work
 from nnvm.ir.axes import Axes, broadcast_labels
 from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
@@ -15,18 +14,16 @@ from nnvm.ir.derivatives import Cotangent, Pullback
 from nnvm.ir.dtypes import result_dtype
 from nnvm.ir.operator import Access, Operator, Traits
 from nnvm.ir.shapes import broadcast_shapes, conflicts
-from nnvm.ops.elementwise import cast, copy, where
+from nnvm.ops.elementwise import cast, where
 from nnvm.ops.epilogues import Product, epilogue_of
 from nnvm.ops.reductions import any_, sum_
-from nnvm.ops.registry import implements
-from nnvm.ops.ufuncs import add, conjugate, multiply
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
+from nnvm.ops.ufuncs import add, conjugate
 from nnvm.ops.views import (
     broadcast_to,
     expand_dims,
     is_constant,
-    rank_of,
     reshape,
-    squeeze,
     strided,
     transpose,
 )
@@ -189,26 +186,4 @@ conjugate_complex = Operator(
 )
 
 
-@implements(np.dot)
-def _np_dot(a: Any, b: Any) -> Entry:
-    if 0 in (rank_of(a), rank_of(b)):
-        return multiply(copy(a), copy(b))  # as arrays, since no Python number stays weak
-    if rank_of(a) > 1 and rank_of(b) > 2:
-        raise TraceError("np.dot is not supported on two stacks of matrices; use np.matmul")
-    return matmul(a, b)
-
-
-@implements(np.vecdot)
-def _np_vecdot(x1: Any, x2: Any) -> Entry:
-    return squeeze(_np_vecmat(x1, expand_dims(x2, axis=-1)), axis=-1)
-
-
-def _np_vecmat(x1: Any, x2: Any) -> Entry:
-    return squeeze(matmul(expand_dims(conjugate_complex(x1), axis=-2), x2), axis=-2)
-
-
-implements(np.matmul)(matmul)
-implements(np.outer)(lambda a, b: reshape(a, shape=(-1, 1)) * reshape(b, shape=(1, -1)))
-if hasattr(np, "matvec"):  # NumPy 2.2 and later
-    implements(np.matvec)(lambda x1, x2: squeeze(matmul(x1, expand_dims(x2, axis=-1)), axis=-1))
-    implements(np.vecmat)(_np_vecmat)
+UFUNC_OPERATORS[np.matmul] = matmul

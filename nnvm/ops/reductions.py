@@ -27,7 +27,6 @@ from nnvm.ir.shapes import PartialShape, integers, lenient_axes, normalize_axes,
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import cast, full_like
 from nnvm.ops.indexing import getitem
-from nnvm.ops.registry import implements
 from nnvm.ops.ufunc_family import find_kernel
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
@@ -216,26 +215,3 @@ mean = DynamicOperator(
     decompose=_decompose_mean,
     doc="The average over the given axes, or over all.",
 )
-
-
-def _with_dtype(operator: Operator) -> Callable[..., Entry]:
-    def reduce(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Entry:
-        return operator(a, axis=axis, dtype=dtype, keepdims=keepdims)
-
-    return reduce
-
-
-def _without_dtype(operator: Operator) -> Callable[..., Entry]:
-    def reduce(a: Any, axis: Any = None, *, keepdims: bool = False) -> Entry:
-        return operator(a, axis=axis, keepdims=keepdims)
-
-    return reduce
-
-
-implements(np.sum)(_with_dtype(sum_))
-implements(np.prod)(_with_dtype(prod))
-implements(np.mean)(_with_dtype(mean))
-implements(np.max, np.amax)(_without_dtype(max_))
-implements(np.min, np.amin)(_without_dtype(min_))
-implements(np.any)(_without_dtype(any_))
-implements(np.all)(_without_dtype(all_))

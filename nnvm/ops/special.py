@@ -16,8 +16,7 @@ from nnvm.ir.dtypes import signature
 from nnvm.ir.operator import NodeRule, Operator, Traits
 from nnvm.ir.registry import LAZY_OPERATORS, REGISTERING
 from nnvm.ops.elementwise import cast_operands, elementwise, imag, real, where
-from nnvm.ops.registry import NUMPY_FUNCTIONS
-from nnvm.ops.ufunc_family import adopt_ufunc, loop_dtypes, ufunc_operator
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS, adopt_ufunc, loop_dtypes, ufunc_operator
 from nnvm.ops.ufuncs import (
     absolute,
     equal,
@@ -85,7 +84,7 @@ def special(name: str, *operands: Any) -> Entry:
 def operator_for_ufunc(ufunc: np.ufunc) -> Any:
     """What applies any ufunc to graph values. SciPy is never imported for this."""
     with REGISTERING:
-        return NUMPY_FUNCTIONS.get(ufunc) or _register(ufunc)
+        return UFUNC_OPERATORS.get(ufunc) or _register(ufunc)
 
 
 def _register(ufunc: np.ufunc) -> Operator:

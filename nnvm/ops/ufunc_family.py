@@ -18,9 +18,11 @@ from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.elementwise import cast_operands, elementwise
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 BORROWED_COST = 30
+
+# The operator that a ufunc is. Foreign ufuncs join when they are first met.
+UFUNC_OPERATORS: dict[np.ufunc, Operator] = {}
 
 
 def ufunc_operator(
@@ -67,7 +69,7 @@ def ufunc_operator(
         doc=f"The ufunc `{ufunc.__name__}`.",
         **definition,
     )
-    NUMPY_FUNCTIONS[ufunc] = operator
+    UFUNC_OPERATORS[ufunc] = operator
     return operator
 
 

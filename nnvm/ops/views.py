@@ -18,7 +18,7 @@ from nnvm._core.graph.windows import (
     identity_window,
     is_permutation,
 )
-from nnvm.errors import ShapeError, TraceError
+from nnvm.errors import ShapeError
 from nnvm.ir.derivatives import Linear, Partials
 from nnvm.ir.dims import Dim, floor_divide_dims, multiply_dims
 from nnvm.ir.dynamic_attributes import DynamicOperator
@@ -32,11 +32,9 @@ from nnvm.ir.shapes import (
     integers,
     lenient_axes,
     normalize_axes,
-    normalize_axis,
     optional,
     sizes,
 )
-from nnvm.ops.registry import implements
 
 Window = tuple[tuple[int, int, int], ...]
 FIXED = (-1, 0, 0)
@@ -360,11 +358,6 @@ diagonal = Operator(
 )
 
 
-@implements(np.diagonal, view=True)
-def _np_diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Entry:
-    return diagonal(a, offset=offset, axis1=axis1, axis2=axis2)
-
-
 def rank_of(x: Any) -> int:
     shape = as_entry(x).shape
     if shape is None:
@@ -372,25 +365,7 @@ def rank_of(x: Any) -> int:
     return len(shape)
 
 
-@implements(np.reshape, view=True)
-def _np_reshape(a: Any, shape: Any, order: str = "C") -> Entry:
-    if order == "F":
-        return transpose(reshape(transpose(a), shape=integers(shape)[::-1]))
-    if order != "C":
-        raise TraceError(f"order={order!r} depends on the layout in memory; use 'C' or 'F'")
-    return reshape(a, shape=shape)
-
-
-@implements(np.swapaxes, view=True)
-def _np_swapaxes(a: Any, axis1: Any, axis2: Any) -> Entry:
-    order = list(range(rank_of(a)))
-    first, second = (normalize_axis(operator.index(axis), len(order)) for axis in (axis1, axis2))
-    order[first], order[second] = second, first
-    return transpose(a, axes=order)
-
-
-@implements(np.moveaxis, view=True)
-def _np_moveaxis(a: Any, source: Any, destination: Any) -> Entry:
+def moveaxis(a: object, source: int | Sequence[int], destination: int | Sequence[int]) -> Entry:
     rank = rank_of(a)
     sources, targets = (normalize_axes(integers(axes), rank) for axes in (source, destination))
     if len(sources) != len(targets):
@@ -403,13 +378,3 @@ def _np_moveaxis(a: Any, source: Any, destination: Any) -> Entry:
 
 def at_least(x: Any, rank: int) -> Entry:
     return expand_dims(x, axis=range(max(rank - rank_of(x), 0)))
-
-
-implements(np.ravel, view=True)(lambda a, order="C": _np_reshape(a, -1, order))
-implements(np.transpose, view=True)(lambda a, axes=None: transpose(a, axes=axes))
-implements(np.matrix_transpose, view=True)(lambda x: _np_swapaxes(x, -1, -2))
-implements(np.broadcast_to, view=True)(lambda array, shape: broadcast_to(array, shape=shape))
-implements(np.expand_dims, view=True)(lambda a, axis: expand_dims(a, axis=axis))
-implements(np.squeeze, view=True)(lambda a, axis=None: squeeze(a, axis=axis))
-implements(np.atleast_1d, view=True)(lambda a: at_least(a, 1))
-implements(np.atleast_2d, view=True)(lambda a: at_least(a, 2))

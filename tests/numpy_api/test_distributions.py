@@ -8,11 +8,11 @@ from transform_checks import check_derivatives, check_values, normal
 
 import nnvm
 from nnvm.errors import TraceError
-from nnvm.ir.dispatch import COMPOSITIONS
+from nnvm.ir.dispatch import FUNCTIONS
 
 METHODS = [
     name.removeprefix("scipy.stats.").split("_gen.")
-    for name in COMPOSITIONS
+    for name in FUNCTIONS
     if str(name).startswith("scipy.stats.") and "multivariate" not in name
 ]
 POINTS = np.array([-np.inf, -3, -0.0, 1e-9, 0.25, 0.5, 1, 2, 3, 40, 300, np.inf, np.nan])

@@ -10,7 +10,8 @@ from function_examples import EXAMPLES, assert_example_agrees, examples
 
 import nnvm
 from nnvm._core.calls.trees import leaves_of
-from nnvm.ir.dispatch import COMPOSITIONS, Composition
+from nnvm.errors import InvalidValueError
+from nnvm.ir.dispatch import Composition, composes, compositions, implements
 
 # These families have tables of their own.
 FAMILIES = "linalg fft special sparse distances distributions filters interpolants quadrature"
@@ -27,12 +28,19 @@ def test_every_composition_has_an_example(monkeypatch):
     monkeypatch.setattr(Composition, "run", watched_run)
     for example in EXAMPLES:
         assert_example_agrees(example, example.arrays())
-    ours = [x for x in COMPOSITIONS.values() if not x.function.__module__.startswith(ELSEWHERE)]
+    ours = [x for x in compositions() if not x.function.__module__.startswith(ELSEWHERE)]
     missing = {composition.name for composition in ours} - reached
     missing -= {"numpy.empty_like"}  # traced code gets zeros_like instead
     missing -= {"scipy.integrate.trapezoid"}  # NumPy's, under another name
     newer = {f"numpy.{name}" for name in ("cumulative_sum", "cumulative_prod", "unstack")}
     assert missing <= (set() if hasattr(np, "unstack") else newer), "see function_examples.py"
+
+
+@pytest.mark.parametrize("register", [composes, implements])
+@pytest.mark.parametrize("function", [np.sum, np.reshape, np.cumsum, "numpy.r_"])
+def test_a_function_is_registered_once(register, function):
+    with pytest.raises(InvalidValueError, match="already registered"):
+        register(function)(lambda a: a)
 
 
 @examples()

@@ -6,8 +6,9 @@ from example_calls import SMALL, numpy_result
 from operator_examples import EXAMPLES, examples
 
 import nnvm
+from nnvm.ir.dispatch import FUNCTIONS
 from nnvm.ir.registry import OPERATORS
-from nnvm.ops.registry import NUMPY_FUNCTIONS
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 
 REMEDY = "add a row to tests/support/operator_examples.py"
 
@@ -31,7 +32,8 @@ def evaluate_by_reference(graph, arrays):
 def test_every_numpy_function_has_an_example():
     # Foreign ufuncs join the registry when they are first met, in any test.
     numpys = [f for f in vars(np).values() if isinstance(f, np.ufunc)]
-    ours = {f for f in NUMPY_FUNCTIONS if not isinstance(f, np.ufunc) or f in numpys}
+    ours = {f for f in UFUNC_OPERATORS if f in numpys}
+    ours |= {f for f, implementation in FUNCTIONS.items() if implementation.builder}
     missing = ours - {example.target for example in EXAMPLES}
     assert not missing, REMEDY
 

@@ -12,7 +12,7 @@ import scipy.special
 from comparison import EXACT, LAYER, REORDERED, ROUNDED
 from example_calls import Array, Example, call
 
-from nnvm.ops.registry import NUMPY_FUNCTIONS
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 
 S, V, M, T = Array(""), Array("n"), Array("mn"), Array("bmn")
 COLUMN, MASK = Array("m1"), Array("mn", bool)
@@ -134,8 +134,8 @@ _ROUNDED_UFUNCS |= {np.sin, np.cos, np.arctan, np.arctan2, np.tanh}
 
 _WITH_ROWS = {example.target for example in EXAMPLES}
 
-for _ufunc in NUMPY_FUNCTIONS:
-    if _ufunc not in _WITH_ROWS and isinstance(_ufunc, np.ufunc) and _ufunc.signature is None:
+for _ufunc in UFUNC_OPERATORS:
+    if _ufunc not in _WITH_ROWS and _ufunc.signature is None:
         _precision = ROUNDED if _ufunc in _ROUNDED_UFUNCS else EXACT
         row(_ufunc, call(M, *[V] * (_ufunc.nin - 1)), precision=_precision)
 
