@@ -31,6 +31,25 @@ def test_fed_and_constant_matrices_in_float32_and_float64(seed):
     np.testing.assert_array_equal(nnvm.compile(sym.Variable("a") @ b)(a=a), a @ b, strict=True)
 
 
+@pytest.mark.parametrize("shape", [(33, 40), (2, 3, 70, 40), (50, 2100), (257, 33), (1100, 32)])
+@pytest.mark.parametrize("dtype", "fd")
+def test_symmetric_products_in_float32_and_float64(dtype, shape):
+    a = np.random.default_rng(0).integers(-4, 5, shape).astype(dtype)
+
+    def products(a):
+        repeated = np.broadcast_to(a, (2, *a.shape))
+        return (
+            a @ a.mT,
+            a[..., ::-1, :] @ a.mT,
+            a @ a.mT + a[..., 0][..., None, :],
+            repeated @ repeated.mT,
+        )
+
+    for given in (a, np.asfortranarray(a), in_random_layout(Random(len(a)), a)):
+        for found, expected in zip(nnvm.jit(products)(given), products(a), strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
+
+
 @pytest.mark.parametrize("dtype", [np.complex128, np.int32])
 @pytest.mark.parametrize("seed", range(6))
 def test_long_products_are_cut_into_blocks(monkeypatch, seed, dtype):

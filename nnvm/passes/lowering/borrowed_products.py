@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from nnvm._core.kernels.kernel import borrowed_kernel
-from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.runtime.task import Task
-from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.call_site import CallSite
 from nnvm._support.integers import ceil_div
+from nnvm.passes.lowering.matrix_views import block_of, is_symmetric_product, transposed
 
 # The multiplications in a block, and its shortest side: on thinner ones BLAS would lose speed.
 _BLAS_BLOCKS = dict.fromkeys("fd", (2**34, 256)) | dict.fromkeys("FD", (2**32, 128))
@@ -28,16 +28,16 @@ def lower_borrowed_matmul(site: CallSite) -> list[Task]:
     side = max(math.isqrt(most_products // inner), shortest_side)
     if math.prod(out.layout.shape[-2:]) <= side * side:
         side = max(out.layout.shape[-2:])
-    is_symmetric = _are_same(a, _transposed(b))
+    is_symmetric = is_symmetric_product(a, b)
 
     tasks: list[Task] = []
     for rows, columns in itertools.product(*(_cut(n, side) for n in out.layout.shape[-2:])):
-        target = _block(out, rows, columns)
+        target = block_of(out, rows, columns)
         if is_symmetric and columns.start < rows.start:
-            tasks += site.copy(_transposed(_block(out, columns, rows)), target)
+            tasks += site.copy(transposed(block_of(out, columns, rows)), target)
             continue
         sizes = len(rows), inner, len(columns)
-        factors = [_block(a, rows, range(inner)), _block(b, range(inner), columns)]
+        factors = [block_of(a, rows, range(inner)), block_of(b, range(inner), columns)]
         block_kernel = kernel.with_core((2, 2, 2), sizes, math.prod(sizes))
         tasks.append(site.call_kernel(block_kernel, factors, [target]))
     return tasks
@@ -46,20 +46,3 @@ def lower_borrowed_matmul(site: CallSite) -> list[Task]:
 def _cut(length: int, side: int) -> list[range]:
     count = min(ceil_div(length, side), _MOST_CUTS)
     return [range(length * i // count, length * (i + 1) // count) for i in range(count)]
-
-
-def _block(x: Place, rows: range, columns: range) -> Place:
-    shape, strides = x.layout.shape, x.layout.strides
-    offset = x.offset + rows.start * strides[-2] + columns.start * strides[-1]
-    layout = ArrayLayout(x.layout.dtype, (*shape[:-2], len(rows), len(columns)), strides)
-    return Place(x.buffer, offset, layout)
-
-
-def _transposed(x: Place) -> Place:
-    shape, strides = ((*n[:-2], n[-1], n[-2]) for n in (x.layout.shape, x.layout.strides))
-    return x._replace(layout=ArrayLayout(x.layout.dtype, shape, strides))
-
-
-def _are_same(x: Place, y: Place) -> bool:
-    have_one_layout = x.layout.shape == y.layout.shape and x.layout.strides == y.layout.strides
-    return have_one_layout and (x.buffer, x.offset) == (y.buffer, y.offset)

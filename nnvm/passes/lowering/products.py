@@ -17,6 +17,7 @@ from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.call_site import CallSite, Place
 from nnvm._support.integers import ceil_div
 from nnvm.ir.work import Epilogue, MatrixProduct
+from nnvm.passes.lowering.matrix_views import block_of, is_symmetric_product, transposed
 
 # What a tile reads of each operand fits the second-level cache, with room for the next panel.
 _PANEL_BYTES, _ROW_BLOCK_BYTES = 128 * 1024, 192 * 1024
@@ -25,6 +26,8 @@ _FEWEST_ROWS, _MOST_ROWS = 48, 384
 _LONGEST_STRIDE_IN_PLACE = 1024
 _CHUNK_WORK, _ENOUGH_TILES, _MOST_CHUNKS = 30_000, 8, 64
 _LINE = 64
+# The strips of a symmetric product. With fewer terms, mirroring a sum costs what computing it does.
+_MOST_STRIPS, _FEWEST_MIRRORED_TERMS = 16, 32
 
 
 class Finish(NamedTuple):
@@ -206,6 +209,8 @@ def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Task]:
     tasks: list[Task] = []
     finish = place_epilogue(product.epilogue, site, tasks)
     (a, b, *_), (out,) = site.inputs, site.outputs
+    if finish == Finish() and is_symmetric_product(a, b) and (strips := _strips(a, out)):
+        return [task for strip in strips for task in _lower_strip(site, strip)]
     *batch, rows, columns = out.layout.shape
     itemsize = out.layout.dtype.itemsize
     a_strides, b_strides = (_broadcast_strides(x, len(batch)) for x in (a, b))
@@ -225,6 +230,31 @@ def lower_matmul(product: MatrixProduct, site: CallSite) -> list[Task]:
     left = Left(a_batch, a_rows, [0], a.layout.shape[-1], a_strides[-1])
     result = Result(columns * itemsize, rows * columns * itemsize)
     return [*tasks, Product(plan_product(left, right, result, itemsize), a, b, out, finish)]
+
+
+def _strips(a: Place, out: Place) -> list[range]:
+    """Ranges of the columns of a symmetric product, in whole panels, or none if they do not pay."""
+    *_, side, inner = a.layout.shape
+    panel = _panel_columns(side, out.layout.dtype.itemsize)
+    if side <= panel or inner < _FEWEST_MIRRORED_TERMS:
+        return []
+    width = ceil_div(side, panel * _MOST_STRIPS) * panel
+    return [range(start, min(start + width, side)) for start in range(0, side, width)]
+
+
+def _lower_strip(site: CallSite, columns: range) -> list[Task]:
+    """Computes these columns of a symmetric product down to the diagonal, and mirrors them."""
+    (a, b), (out,) = site.inputs, site.outputs
+    *batch, side, inner = a.layout.shape
+    itemsize, rows, above = out.layout.dtype.itemsize, range(columns.stop), range(columns.start)
+    *batch_strides, row_stride, step = _broadcast_strides(a, len(batch))
+    stack = StridedAxes.merged(batch, batch_strides)
+    left = Left(stack, StridedAxes((len(rows),), (row_stride,)), [0], inner, step)
+    right = right_in_memory(stack, len(columns), step, row_stride, itemsize)
+    plan = plan_product(left, right, Result(side * itemsize, side * side * itemsize), itemsize)
+    factors = block_of(a, rows, range(inner)), block_of(b, range(inner), columns)
+    mirror = site.copy(transposed(block_of(out, above, columns)), block_of(out, columns, above))
+    return [Product(plan, *factors, block_of(out, rows, columns), Finish()), *mirror]
 
 
 def _first_matrix(weights: NDArray[Any]) -> Matrices:
