@@ -224,6 +224,17 @@ def _pull_tall_pinv(a: Entry, p: Entry, g: Entry) -> Entry:
     return matmul(off_range, matmul(p, ph)) + matmul(ph, within)
 
 
+def _pull_truncated_pinv(factors: Node, cutoff: float, g: Entry) -> Entry:
+    """Through the SVD, since the values that were dropped still turn the vectors that were kept."""
+    u, s, vh = factors.outputs
+    inverted = where(is_kept(s, cutoff), 1 / s, 0)
+    by_v, unscaled_by_u = matmul(g, u), adjoint(matmul(vh, g))
+    by_inverted = real(sum_(conjugated(u) * unscaled_by_u, axis=-2))
+    scales = as_row(cast(inverted, u.dtype))
+    by_s = -by_inverted * inverted * inverted
+    return _pull_svd(factors, unscaled_by_u * scales, by_s, adjoint(by_v * scales))
+
+
 def _drops_real_values(node: Node) -> bool:
     rounding = _EPSILON * max(node.inputs[0].shape[-2:])
     return bool(node.attrs["cutoff"] > max(_NEGLIGIBLE_CUTOFF, rounding))
@@ -246,13 +257,17 @@ def _pull_lstsq(node: Node, by_x: Entry | None, by_s: Entry | None) -> list[Entr
     terms = [_pull_svd(svd(a, raises=raises), None, by_s, None)] if by_s else []
     if not by_x:
         return [_total(terms), full_like(b, 0)]
-    terms.append(_pull_pinv(a, inverse, matmul(by_x, adjoint(b))))
+    by_inverse = matmul(by_x, adjoint(b))
+    if _drops_real_values(node):
+        terms.append(_pull_truncated_pinv(svd(a, raises=raises), node.attrs["cutoff"], by_inverse))
+    else:
+        terms.append(_pull_pinv(a, inverse, by_inverse))
     return [_total(terms), matmul(adjoint(inverse), by_x)]
 
 
 def _decompose_lstsq(node: Node) -> list[Entry] | None:
     a, b = node.inputs
-    if a.type.size and b.type.size and not _drops_real_values(node):
+    if a.type.size and b.type.size:
         return None
     inverse = pinv(a, **node.attrs)
     x = matmul(inverse, b)

@@ -54,6 +54,14 @@ CASES = {
     "pinv of low rank": (lambda a, b: linalg.pinv(a @ b, 1e-13), TALL, (2, 3)),
     "truncated pinv": (lambda a: linalg.pinv(a * np.arange(1, 4) ** 2, 0.2), SQUARE),
     "lstsq": (lambda a, b: linalg.lstsq(a, b)[0], TALL, (4,)),
+    **{
+        f"truncated lstsq {shape}": (
+            lambda a, b: linalg.lstsq(a * np.arange(1, a.shape[1] + 1) ** 3, b, 0.2)[::3],
+            shape,
+            (shape[0], 2),
+        )
+        for shape in (TALL, SQUARE, WIDE)
+    },
     "matrix_power": (lambda a: linalg.matrix_power(a / 6, -5), STACK),
     "multi_dot": (lambda *chain: linalg.multi_dot(chain), (4,), TALL, WIDE, TALL),
     "norms": (lambda a: tuple(linalg.norm(a, n) for n in (None, 2, "nuc", 1)), TALL),
