@@ -27,7 +27,7 @@ _MOST_CHOICES_FUSED = 8
 
 @composes(np.flatnonzero)
 def flatnonzero(a: Array) -> Any:
-    return counting(a, a.size)[a.ravel().astype(bool)]
+    return counting(a, a.size)[a.ravel().astype(bool, copy=False)]
 
 
 def _coordinates(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:

@@ -117,13 +117,18 @@ def reduceat(
     if array.ndim == 0 or indices.ndim != 1 or vars(np).get(ufunc.__name__) is not ufunc:
         raise Unsupported("a scalar, indices that are not a vector, or this ufunc")
     dtype = ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype
-    rows, starts = moved(array.astype(dtype), axis, 0), as_indices(indices)
-    do_rise = np.all(np.diff(starts, prepend=-1, append=len(rows)) > 0)
-    if ufunc.__name__ in SEGMENTED and rows.size and do_rise:
+    rows, starts = moved(array.astype(dtype, copy=False), axis, 0), as_indices(indices)
+    if ufunc.__name__ in SEGMENTED and rows.size and _rise_within(starts, len(rows)):
         totals = array._wrap(reduce_segments(rows, starts, ufunc=ufunc.__name__))
     else:
         totals = _reduce_any_segments(ufunc, rows, starts)
     return _deliver(moved(totals, 0, axis), out)
+
+
+def _rise_within(starts: Array, length: int) -> bool:
+    if not len(starts):
+        return True
+    return bool(np.all(starts[1:] > starts[:-1]) & (starts[0] >= 0) & (starts[-1] < length))
 
 
 def _reduce_any_segments(ufunc: np.ufunc, rows: Any, starts: Any) -> Any:

@@ -36,10 +36,11 @@ def _infer(x: TensorType, starts: TensorType, ufunc: str) -> TensorType:
 
 
 def _reduce_arrays(x: Any, starts: Any, ufunc: str) -> Any:
-    starts = np.asarray(starts)
-    for start in np.extract((starts < 0) | (starts >= len(x)), starts)[:1]:
-        raise IndexingError(f"a segment starts at {start}, outside an axis of size {len(x)}")
-    return getattr(np, ufunc).reduceat(x, starts, dtype=x.dtype.type)
+    try:
+        return getattr(np, ufunc).reduceat(x, starts, dtype=x.dtype.type)
+    except IndexError:
+        start = next(start for start in starts if not 0 <= start < len(x))
+    raise IndexingError(f"a segment starts at {start}, outside an axis of size {len(x)}")
 
 
 def _pull(given: Cotangent, node: Node, position: int) -> Cotangent:
