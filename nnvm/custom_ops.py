@@ -18,7 +18,6 @@ from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.dtypes import result_dtype
 from nnvm.ir.environment import UNKNOWN, RuleContext
 from nnvm.ir.operator import REQUIRED, Attribute, Operator, Traits
@@ -26,6 +25,7 @@ from nnvm.ir.registry import get_operator
 from nnvm.ir.shapes import broadcast_shapes, merge_types, partial_shape
 from nnvm.ir.sources import new_variable
 from nnvm.ir.symbol import Symbol
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops.elementwise import cast, cast_operands, full_like
 from nnvm.ops.views import as_weak
 from nnvm.symbol.building import name_arguments

@@ -8,11 +8,11 @@ import numpy as np
 
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import Attrs
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.naming import visible_outputs
 from nnvm.ir.sources import new_variable
 from nnvm.ir.symbol import symbol_of
 from nnvm.model import Model, compile
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops import OPERATORS, Operator
 from nnvm.symbol.building import bind_values, symbol_function
 

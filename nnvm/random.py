@@ -12,8 +12,8 @@ import numpy as np
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm.errors import DTypeError
 from nnvm.frontend.trace import Trace
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.shapes import sizes
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops import sequences, ufuncs
 from nnvm.ops.elementwise import astype
 from nnvm.ops.indexing import getitem

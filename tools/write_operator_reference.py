@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import nnvm.symbol  # noqa: F401 - it registers the compositions and the layers
-from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, compositions
 from nnvm.ir.operator import REQUIRED, Operator
 from nnvm.ir.registry import OPERATORS
+from nnvm.numpy_api.array_interface import ArrayInterface
+from nnvm.numpy_api.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, compositions
 from nnvm.ops.special import PARTIALS
 from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 

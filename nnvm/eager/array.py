@@ -21,9 +21,9 @@ from nnvm.eager.invoking import invoke
 from nnvm.eager.operations import operation, traced_operation
 from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_write, old_contents
 from nnvm.errors import ArgumentError, GradientError, ShapeError
-from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.dispatch import write_out
 from nnvm.ir.dynamic_attributes import Slice
+from nnvm.numpy_api.array_interface import ArrayInterface
+from nnvm.numpy_api.dispatch import write_out
 from nnvm.transforms.compiled import Args, Compiled, Kwargs
 
 # These give NumPy's bits, so NumPy can do them in place, with no temporary.

@@ -16,7 +16,7 @@ from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_
 from nnvm.errors import GradientError, ShapeError, TraceError, as_our_error
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.traced import targets_of
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, REMEDY, implementation_of, qualified_name
+from nnvm.numpy_api.dispatch import ASKS_FOR_TYPE_ONLY, REMEDY, implementation_of, qualified_name
 from nnvm.transforms.compiled import Args, Kwargs
 
 Function = Callable[..., Any]

@@ -7,7 +7,7 @@ import numpy as np
 from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, ShapeError
 from nnvm.frontend.traced import Traced
-from nnvm.ir.array_interface import ArrayInterface
+from nnvm.numpy_api.array_interface import ArrayInterface
 
 
 class ConvertibleArray(Traced, ArrayInterface):

@@ -9,7 +9,7 @@ from nnvm._core.calls.trees import fold_tree
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.traced import traced_in
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.dispatch import Composition, Unsupported, composition_for
+from nnvm.numpy_api.dispatch import Composition, Unsupported, composition_for
 
 
 def _unknown_in(*trees: Any) -> list[Any]:

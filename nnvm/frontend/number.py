@@ -17,7 +17,7 @@ from nnvm.frontend.context import TraceContext
 from nnvm.frontend.conversions import whole_part
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.array_interface import ArrayInterface
+from nnvm.numpy_api.array_interface import ArrayInterface
 
 PYTHON_NUMBERS = (int, float, complex)
 

@@ -13,7 +13,7 @@ from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.dispatch import build_entry
+from nnvm.numpy_api.dispatch import build_entry
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.indexing import compress
 from nnvm.ops.reductions import sum_

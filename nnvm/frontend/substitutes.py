@@ -25,8 +25,8 @@ from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
 from nnvm.frontend.traced import are_known, traced_in
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.array_interface import FlatView
-from nnvm.ir.dispatch import (
+from nnvm.numpy_api.array_interface import FlatView
+from nnvm.numpy_api.dispatch import (
     ASKS_FOR_TYPE_ONLY,
     FUNCTIONS,
     composition_for,

@@ -10,7 +10,13 @@ from nnvm._core.graph.node import Entry, Op
 from nnvm.frontend.callers import caller_handles_errors, refuse_catching_float_errors
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, Composition, NumPyDispatch, build_entry
+from nnvm.numpy_api.dispatch import (
+    ASKS_FOR_TYPE_ONLY,
+    FUNCTIONS,
+    Composition,
+    NumPyDispatch,
+    build_entry,
+)
 from nnvm.ops.views import as_weak
 
 _FOREIGN_CODE = "foreign code or an assignment into one of its arrays"

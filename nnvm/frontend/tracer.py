@@ -29,10 +29,10 @@ from nnvm.frontend.paths import (
     strides_along,
 )
 from nnvm.frontend.traced import Traced, are_known
-from nnvm.ir.array_interface import checked_order
-from nnvm.ir.dispatch import build_entry, write_out
 from nnvm.ir.dtypes import DType
 from nnvm.ir.sources import new_variable
+from nnvm.numpy_api.array_interface import checked_order
+from nnvm.numpy_api.dispatch import build_entry, write_out
 from nnvm.ops.elementwise import cast
 from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window

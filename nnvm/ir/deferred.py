@@ -24,15 +24,15 @@ from nnvm.errors import (
     ShapeError,
     TraceError,
 )
-from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.call_arguments import freeze, thaw
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.dispatch import Composition, NumPyDispatch, Unsupported, compositions
 from nnvm.ir.dynamic_attributes import Hole
 from nnvm.ir.operator import Attribute, Operator
 from nnvm.ir.registry import suggest
 from nnvm.ir.shapes import PartialShape, merge_shapes, relax_shapes
 from nnvm.ir.sources import constant, new_variable
+from nnvm.numpy_api.array_interface import ArrayInterface
+from nnvm.numpy_api.dispatch import Composition, NumPyDispatch, Unsupported, compositions
 from nnvm.ops.views import as_weak, strong
 
 _RESULT = "*"

@@ -16,7 +16,6 @@ from nnvm.errors import (
     MissingNameError,
     TraceError,
 )
-from nnvm.ir.array_interface import ArrayInterface
 from nnvm.ir.composition import compose
 from nnvm.ir.deferred import compose_symbols
 from nnvm.ir.dtypes import DType
@@ -27,6 +26,7 @@ from nnvm.ir.shape import Shape
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Flat, flatten, unflatten
 from nnvm.ir.variables import index_by_name, reserve_names, writers, written_entries
+from nnvm.numpy_api.array_interface import ArrayInterface
 
 _INPUT_OPTIONS = ("all", "read_only", "mutated", "aux_state")
 

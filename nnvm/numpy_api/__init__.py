@@ -1,7 +1,4 @@
-"""NumPy's and SciPy's functions, written with other NumPy functions on symbols and tracers.
-
-Importing this package registers them.
-"""
+"""NumPy's and SciPy's functions on symbols and tracers. Importing this fills the dispatch table."""
 
 from nnvm.numpy_api import (  # noqa: F401
     calculus,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Operand, composes
 from nnvm.ir.shapes import integers, normalize_axes, optional
+from nnvm.numpy_api.dispatch import Array, Fixed, Operand, composes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import (
     along,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, composes
+from nnvm.numpy_api.dispatch import Array, composes
 from nnvm.ops import signals
 
 # A short kernel is a fused sum of shifted slices, and a small problem a fused sum of lookups.

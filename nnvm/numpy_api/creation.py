@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import InvalidValueError
-from nnvm.ir.array_interface import checked_order
-from nnvm.ir.dispatch import Array, Builder, EntryLike, Fixed, composes
+from nnvm.numpy_api.array_interface import checked_order
+from nnvm.numpy_api.dispatch import Array, Builder, EntryLike, Fixed, composes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import filled
 from nnvm.ops import elementwise

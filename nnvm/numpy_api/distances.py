@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ShapeError
-from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.steps import checked, counting, pick
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnvm._support.extras import require
 from nnvm.errors import ShapeError, TraceError
-from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_scipy import solve_triangular
 from nnvm.numpy_api.steps import first_array
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import DTypeError, InvalidValueError
-from nnvm.ir.dispatch import Array, EntryLike, Fixed, Operand, Out, composes, implements
+from nnvm.numpy_api.dispatch import Array, EntryLike, Fixed, Operand, Out, composes, implements
 from nnvm.numpy_api.shape_rules import broadcast_of, scalar, unchanged
 from nnvm.numpy_api.steps import filled, first_array, from_parts
 from nnvm.numpy_api.writing import check_target

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Unsupported, composes
 from nnvm.ir.shapes import integers, normalize_axes, normalize_axis
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_calls import as_inexact, dtype_of
 from nnvm.numpy_api.steps import moved
 from nnvm.ops.fft import fft, lengths

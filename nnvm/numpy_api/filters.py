@@ -9,7 +9,7 @@ import numpy as np
 
 from nnvm._support.extras import require
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes
 from nnvm.numpy_api.steps import along, axis_of, checked, is_computed, moved, on_axis
 from nnvm.ops import banded
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes
 from nnvm.numpy_api.steps import (
     as_indices,
     checked,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes, composition_for, fixed
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes, composition_for, fixed
 from nnvm.numpy_api.linalg_calls import as_inexact
 from nnvm.numpy_api.linalg_scipy import solve_banded
 from nnvm.numpy_api.steps import checked, pick

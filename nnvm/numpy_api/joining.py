@@ -10,8 +10,8 @@ import numpy as np
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, AxisError, DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, EntryLike, Fixed, Out, composes, implements
 from nnvm.ir.shapes import normalize_axes
+from nnvm.numpy_api.dispatch import Array, Arrays, EntryLike, Fixed, Out, composes, implements
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import along, axis_of, check_rounds, first_array, on_axis, promoted
 from nnvm.numpy_api.views import reshape

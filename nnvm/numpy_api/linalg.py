@@ -9,8 +9,8 @@ import numpy as np
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
 from nnvm.errors import InvalidValueError, LinAlgError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, Unsupported, composes
 from nnvm.ir.operator import Operator
+from nnvm.numpy_api.dispatch import Array, Arrays, Fixed, Unsupported, composes
 from nnvm.numpy_api.linalg_calls import apply, dtype_of, numpy_dtype
 from nnvm.numpy_api.steps import checked
 from nnvm.ops import linalg, linalg_factors, linalg_spectral

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import LinAlgError
-from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_calls import as_inexact
 from nnvm.ops.elementwise import stop_gradient
 

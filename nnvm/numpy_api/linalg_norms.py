@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, composes
 from nnvm.ir.shapes import integers, normalize_axes
+from nnvm.numpy_api.dispatch import Array, composes
 from nnvm.numpy_api.linalg_calls import as_inexact
 
 Axes = tuple[int, ...]

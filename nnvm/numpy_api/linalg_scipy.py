@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Arrays, Fixed, Unsupported, composes
 from nnvm.numpy_api.linalg import cholesky_in, solve_by
 from nnvm.numpy_api.linalg_calls import apply, dtype_of
 from nnvm.numpy_api.steps import counting, laid_over, pick

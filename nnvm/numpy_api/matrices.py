@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Out, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Out, composes
 from nnvm.numpy_api.steps import counting
 from nnvm.ops.pieces import assemble
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError
-from nnvm.ir.dispatch import Array, Fixed, Out, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Out, composes
 from nnvm.numpy_api.reductions import count_of, mask_for, reduce_where, spread, variance
 from nnvm.numpy_api.shape_rules import along_axis, reduced
 from nnvm.numpy_api.steps import checked

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes
 from nnvm.numpy_api.steps import along, filled, laid_over, rearranged, resized
 
 _COPYING = ("edge", "wrap", "reflect", "symmetric")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Operand, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Operand, composes
 from nnvm.numpy_api.steps import check_rounds, filled, inexact_dtype
 
 

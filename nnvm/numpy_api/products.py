@@ -12,8 +12,8 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError, TraceError
-from nnvm.ir.dispatch import Array, EntryLike, Fixed, composes, fixed, implements
 from nnvm.ir.shapes import integers, normalize_axes
+from nnvm.numpy_api.dispatch import Array, EntryLike, Fixed, composes, fixed, implements
 from nnvm.numpy_api.steps import axis_of, first_array, moved
 from nnvm.numpy_api.views import expand_dims, reshape, squeeze
 from nnvm.ops.elementwise import copy

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Operand, Unsupported, composes
 from nnvm.numpy_api.calculus import trapezoid
+from nnvm.numpy_api.dispatch import Array, Fixed, Operand, Unsupported, composes
 from nnvm.numpy_api.steps import along, axis_of, on_axis
 
 composes("scipy.integrate.trapezoid")(trapezoid)

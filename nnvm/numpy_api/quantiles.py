@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nnvm.ir.dispatch import Array, Fixed, Operand, Out, composes, fixed
 from nnvm.ir.shapes import integers, normalize_axes, optional
+from nnvm.numpy_api.dispatch import Array, Fixed, Operand, Out, composes, fixed
 from nnvm.numpy_api.shape_rules import reduced
 from nnvm.numpy_api.steps import (
     checked,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DivisionError, InvalidValueError
-from nnvm.ir.dispatch import Array, Fixed, Operand, Unsupported, composes, fixed
+from nnvm.numpy_api.dispatch import Array, Fixed, Operand, Unsupported, composes, fixed
 from nnvm.numpy_api.steps import checked, counting, first_array, is_computed
 
 

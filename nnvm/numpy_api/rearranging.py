@@ -8,9 +8,9 @@ import numpy as np
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ShapeError
-from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.dispatch import Array, Fixed, composes, fixed
 from nnvm.ir.shapes import integers, sizes
+from nnvm.numpy_api.array_interface import ArrayInterface
+from nnvm.numpy_api.dispatch import Array, Fixed, composes, fixed
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import (
     along,

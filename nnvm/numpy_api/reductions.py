@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import DTypeError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Builder, EntryLike, Fixed, Operand, Out, composes
 from nnvm.ir.operator import Operator
 from nnvm.ir.shapes import integers, lenient_axes, normalize_axes, optional
+from nnvm.numpy_api.dispatch import Array, Builder, EntryLike, Fixed, Operand, Out, composes
 from nnvm.numpy_api.shape_rules import along_axis, reduced
 from nnvm.numpy_api.steps import (
     axis_or_flat,

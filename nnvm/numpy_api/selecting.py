@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, Unsupported, composes, fixed
 from nnvm.ir.shapes import integers
+from nnvm.numpy_api.dispatch import Array, Arrays, Fixed, Out, Unsupported, composes, fixed
 from nnvm.numpy_api.steps import (
     along,
     as_indices,

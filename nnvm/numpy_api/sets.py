@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import axis_of, filled, is_computed, moved, pick, scattered
 

@@ -7,8 +7,8 @@ import numpy as np
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.values import TensorType
 from nnvm.ir.dims import multiply_dims
-from nnvm.ir.dispatch import ShapeRule
 from nnvm.ir.shapes import PartialShape, broadcast_shapes, integers, optional
+from nnvm.numpy_api.dispatch import ShapeRule
 from nnvm.ops.reductions import reduced_shape
 
 

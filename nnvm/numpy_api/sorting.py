@@ -7,9 +7,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, EntryLike, Fixed, composes
 from nnvm.ir.operator import Operator
 from nnvm.ir.shapes import integers
+from nnvm.numpy_api.dispatch import Array, Arrays, EntryLike, Fixed, composes
 from nnvm.numpy_api.shape_rules import along_axis, broadcast_of, unchanged
 from nnvm.numpy_api.steps import as_indices, axis_of, axis_or_flat, checked, moved
 from nnvm.ops import gather, ranking, sequences

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm._support.extras import require
-from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_calls import as_inexact, dtype_of
 from nnvm.ops.elementwise import stop_gradient
 from nnvm.ops.network.activations import log_of_sum

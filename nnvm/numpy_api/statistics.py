@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ArgumentError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, composes
 from nnvm.ir.shapes import integers, normalize_axes, optional
+from nnvm.numpy_api.dispatch import Array, Fixed, composes
 from nnvm.numpy_api.shape_rules import reduced
 from nnvm.numpy_api.steps import checked, filled, from_parts, moved
 

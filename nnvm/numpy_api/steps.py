@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import as_entry
 from nnvm.errors import DTypeError, InvalidValueError
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.shapes import normalize_axis
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops import checks, gather
 from nnvm.ops.pieces import assemble
 from nnvm.ops.views import broadcast_to, moveaxis

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import ShapeError
-from nnvm.ir.dispatch import Array, Fixed, Unsupported, composes, write_out
+from nnvm.numpy_api.dispatch import Array, Fixed, Unsupported, composes, write_out
 from nnvm.numpy_api.reductions import PLAIN_REDUCTIONS, reduce_where
 from nnvm.numpy_api.shape_rules import reduced, unchanged
 from nnvm.numpy_api.steps import as_indices, axis_of, counting, moved, resized

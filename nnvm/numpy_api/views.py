@@ -7,9 +7,9 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.errors import TraceError
-from nnvm.ir.dispatch import EntryLike, implements
 from nnvm.ir.dynamic_attributes import Slice
 from nnvm.ir.shapes import integers, normalize_axes, normalize_axis, optional
+from nnvm.numpy_api.dispatch import EntryLike, implements
 from nnvm.ops import elementwise, views
 from nnvm.ops.indexing import getitem
 

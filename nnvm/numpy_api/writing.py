@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Fixed, NumPyDispatch, Operand, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Fixed, NumPyDispatch, Operand, Unsupported, composes
 from nnvm.numpy_api.reductions import mask_for
 from nnvm.numpy_api.selecting import index_along, within
 from nnvm.numpy_api.steps import axis_of, pick, zero_like

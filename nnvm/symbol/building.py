@@ -9,11 +9,11 @@ from nnvm._core.graph.composition import SCOPE, adopt, unique_name
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import Attrs
 from nnvm.errors import ArgumentError
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.naming import checked_name, scoped_name, visible_outputs
 from nnvm.ir.operator import Operator
 from nnvm.ir.sources import new_variable, variable
 from nnvm.ir.symbol import Group, Symbol, as_user_attrs, symbol_of
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.passes.gradient import differentiate
 
 

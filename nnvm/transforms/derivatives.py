@@ -13,7 +13,7 @@ from nnvm.errors import ArgumentError, GradientError
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.dispatch import NumPyDispatch
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops import elementwise
 from nnvm.ops.views import as_weak, strong
 from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs

@@ -10,7 +10,7 @@ import numpy as np
 from nnvm._core.calls.dispatch import is_dynamic
 from nnvm._core.calls.trees import fold_tree
 from nnvm.errors import ArgumentError, GradientError
-from nnvm.ir.dispatch import NumPyDispatch
+from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.transforms.compiled import Compiled
 
 CONTAINERS = "keep arrays and floats in tuples, lists, dicts or dataclasses"

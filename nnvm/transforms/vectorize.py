@@ -8,7 +8,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.frontend.trace import Trace
-from nnvm.ir.dispatch import Array, Unsupported, composes
+from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.transforms.batching import vmap
 
 _MOST_PATHS = 32

@@ -8,7 +8,7 @@ from transform_checks import check_derivatives, check_values, normal
 
 import nnvm
 from nnvm.errors import TraceError
-from nnvm.ir.dispatch import FUNCTIONS
+from nnvm.numpy_api.dispatch import FUNCTIONS
 
 METHODS = [
     name.removeprefix("scipy.stats.").split("_gen.")

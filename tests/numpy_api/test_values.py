@@ -11,7 +11,7 @@ from function_examples import EXAMPLES, assert_example_agrees, examples
 import nnvm
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import InvalidValueError
-from nnvm.ir.dispatch import Composition, composes, compositions, implements
+from nnvm.numpy_api.dispatch import Composition, composes, compositions, implements
 
 # These families have tables of their own.
 FAMILIES = "linalg fft special sparse distances distributions filters interpolants quadrature"

@@ -6,8 +6,8 @@ from example_calls import SMALL, numpy_result
 from operator_examples import EXAMPLES, examples
 
 import nnvm
-from nnvm.ir.dispatch import FUNCTIONS
 from nnvm.ir.registry import OPERATORS
+from nnvm.numpy_api.dispatch import FUNCTIONS
 from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 
 REMEDY = "add a row to tests/support/operator_examples.py"

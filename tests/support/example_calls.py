@@ -11,8 +11,8 @@ from comparison import EXACT, LAYER, REORDERED, as_tuple, assert_agrees
 from sample_arrays import random_array, special_values
 
 import nnvm
-from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.registry import get_operator
+from nnvm.numpy_api.dispatch import NumPyDispatch
 
 SMALL = {"b": 2, "m": 3, "n": 4, "k": 5}
 

@@ -10,8 +10,8 @@ from nnvm._core.graph.composition import forward_operator, reflected_operator, u
 from nnvm._core.graph.node import Entry, Handle, Op, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, UnsupportedAttributeError
-from nnvm.ir.dispatch import REMEDY, NumPyDispatch
 from nnvm.ir.registry import OPERATORS
+from nnvm.numpy_api.dispatch import REMEDY, NumPyDispatch
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import astype, copy
 from nnvm.ops.fancy_indexing import subscript
