@@ -64,7 +64,7 @@ class ChunkedTrace(Trace):
         self.stager.slots[node], self._chunked[node] = slot, chunks
         self._data.add(node)
         tracer = Tracer(self, node)
-        tracer._own_memory().refusal = _NO_WRITES
+        tracer._own_memory().write_refusal = _NO_WRITES
         return tracer
 
     def check_write(self, memory: Memory) -> None:

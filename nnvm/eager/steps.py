@@ -125,7 +125,9 @@ class RecordedStep(Step):
             trace.tape.call(check_unchanged, trace.tape.hold(guards))
         wanted, count = args[0], len(self._saved)
         xs = {place: node for node, place in self._leaves.items() if wanted[place]}
-        values = {x: trace.settle(value) for x, value in self._entries(args[1 : 1 + count]).items()}
+        values = {
+            x: trace.to_primitives(value) for x, value in self._entries(args[1 : 1 + count]).items()
+        }
         found = self._derivation.pull(list(xs.values()), pair_cotangents(args[1 + count :]), values)
         by_leaf: list[Entry | None] = [None] * (2 * len(wanted))
         for number, place in enumerate(xs):

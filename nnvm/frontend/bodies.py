@@ -25,7 +25,7 @@ class Body:
 
     def __init__(self, trace: TraceContext[Tracer], name: str, *functions: Any) -> None:
         self._trace, self.name = trace, name
-        self.serial, self._first_node = trace.count, len(trace.settle)
+        self.serial, self._first_node = trace.count, len(trace.to_primitives)
         self.placeholders: list[Node] = []
         self.guess: Callable[[Entry], bool] | None = None  # answers an `if`, to explore each path
         self._closures = trace.snapshot(functions)
@@ -74,7 +74,7 @@ class Body:
         return outer, [_subgraph([*outer, *self.placeholders], group) for group in groups]
 
     def _is_new(self, node: Node) -> bool:
-        return not 0 <= self._trace.settle.number(node) < self._first_node
+        return not 0 <= self._trace.to_primitives.number(node) < self._first_node
 
     def _dependent(self, outputs: Sequence[Entry], may_hoist: NodeTest) -> set[Node]:
         """The nodes behind `outputs` that have to run at every step."""

@@ -22,7 +22,7 @@ from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.tape import Substitutes
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.recording import Recording
-from nnvm.frontend.rule_guards import RuleGuards, is_unchanged
+from nnvm.frontend.rule_guards import Result, RuleGuards, is_unchanged
 from nnvm.frontend.snapshot import Snapshot
 from nnvm.frontend.stages import Outcome, Stager
 from nnvm.ir.decomposition import Decomposer
@@ -32,6 +32,9 @@ from nnvm.ops.special_errors import Actions, actions_key, actions_reader
 from nnvm.ops.views import as_weak, strong
 
 MAX_OPERATIONS = 1_000_000
+
+Value = NDArray[np.generic] | np.generic
+OutcomeT = TypeVar("OutcomeT", bound=Hashable)
 
 
 class HoldsEntries(Protocol):
@@ -89,13 +92,16 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.is_open = self.writes_back = True
         self.tape = Recording(values)
         self.stager = Stager(self.tape, roots, key)
-        self.settle = Rewriter(self.decomposer().rule)
+        # Each new entry goes through this, and so has known shapes and only primitives behind it.
+        self.to_primitives = Rewriter(self.decomposer().rule)
         self.has_other_orders = False  # whether NumPy may have made an array that is not in C order
         self.keeps_default_order = True  # whether results are in C order wherever NumPy's would be
         self.array_slots: dict[int, str] = {}
         self.integer_slots: dict[Entry, int] = {}  # of the Python ints in the graph
         self.callers_memories: list[Memory] = []
-        self.deliveries: list[tuple[Callable[[Any], None], Entry]] = []  # made after each call
+        self.deliveries: list[
+            tuple[Callable[[NDArray[np.generic]], None], Entry]
+        ] = []  # made after each call
         self.count = 0
         self.bodies: list[OpenBody] = []  # the loops, branches and batches that are being traced
         self._tracers: dict[int, ref[ArrayT]] = {}
@@ -119,7 +125,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.tape.close()
         for guards in self.rule_guards.values():
             guards.close()
-        self.stager, self.settle = Stager(self.tape, {}, None), Rewriter()
+        self.stager, self.to_primitives = Stager(self.tape, {}, None), Rewriter()
         self._constants = Environment().values
         self.callers_memories, self.deliveries, self._failure = [], [], None
 
@@ -130,7 +136,7 @@ class TraceContext(ABC, Generic[ArrayT]):
                 "keeping it"
             )
 
-    def snapshot(self, root: Any) -> Snapshot:
+    def snapshot(self, root: object) -> Snapshot:
         return Snapshot(root, self.capture.is_stand_in)
 
     # Making stand-ins.
@@ -197,7 +203,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.depend_on_setting(read, actions, actions_key)
         return actions
 
-    def call_rule(self, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call_rule(self, rule: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
         """Calls a user's rule of an operator, and guards what it reads."""
         if self.stager.is_planning:  # Its operator has tried it on these types before.
             return rule(*args, **kwargs)
@@ -222,7 +228,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     # Values that the function computes.
 
     def number_entry(self, slot: int) -> Entry:
-        entry = self.settle(as_weak(self.stager.feed(slot, f"number{slot}")))
+        entry = self.to_primitives(as_weak(self.stager.feed(slot, f"number{slot}")))
         if type(self.tape.values[slot]) is int:
             self.integer_slots[entry] = slot
         return entry
@@ -246,8 +252,8 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     def check_write(self, memory: Memory) -> None:
         self.check_open()
-        if memory.refusal:
-            raise TraceError(memory.refusal)
+        if memory.write_refusal:
+            raise TraceError(memory.write_refusal)
         self.check_created_inside(memory.serial)
 
     def check_created_inside(self, serial: int) -> None:
@@ -263,21 +269,21 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     # Values that the function asks for.
 
-    def branch(self, slot: int, outcome: Outcome) -> Any:
+    def branch(self, slot: int, outcome: Callable[..., OutcomeT]) -> OutcomeT:
         """`outcome` of the value in `slot`. What follows is planned for that outcome alone."""
         self.check_open()
         key = outcome(self.tape.values[slot])
         self.stager.branch(slot, outcome, self.count)
         return key
 
-    def constant_value(self, entry: Entry) -> Any:
+    def constant_value(self, entry: Entry) -> Value | None:
         value = self._constants.find(entry)
         is_whole = value is not None and np.asarray(value).dtype != object
         return np.asarray(value, entry.dtype)[()] if is_whole else None
 
     def decide(self, entry: Entry, outcome: Outcome) -> Any:
         """The value of `entry`, of which the function may use nothing but the `outcome`."""
-        entry = self.settle(strong(entry))
+        entry = self.to_primitives(strong(entry))
         if (value := self.constant_value(entry)) is not None:
             return value
         if outcome is bool and self.bodies and (guess := self.bodies[-1].guess):

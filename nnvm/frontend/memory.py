@@ -20,13 +20,13 @@ class Memory:
     known: the real array, for as long as no traced value has been written to it.
     strides: NumPy's, where they are certain.
     slot: that of the caller's array, to which writes go in the end.
-    refusal: why it may not be written to. doubt: why it may no longer be read.
+    write_refusal: why it may not be written to. read_refusal: why it may no longer be read.
     serial: how many tracers the trace had made before it.
     """
 
     def __init__(
         self,
-        settle: Callable[[Entry], Entry],
+        to_primitives: Callable[[Entry], Entry],
         known_type: TensorType,
         entry: Entry | None,
         serial: int,
@@ -36,11 +36,11 @@ class Memory:
         self.root: NDArray[Any] | None = None
         self.strides: Shape | None = None
         self.slot: int | None = None
-        self.refusal: str | None = None
-        self.doubt: str | None = None
+        self.write_refusal: str | None = None
+        self.read_refusal: str | None = None
         self.log: list[tuple[Strided, Entry]] | None = []
         self.maybe_shared: weakref.WeakSet[Memory] | None = None
-        self._settle, self._entry = settle, entry
+        self._to_primitives, self._entry = to_primitives, entry
         self._pattern: Any = None
         self._waiting: dict[tuple[int, ...], tuple[Strided, Entry]] = {}
 
@@ -66,18 +66,18 @@ class Memory:
         else:
             path = path[1:]
         for step in path:
-            entry = self._settle(step.read(entry))
+            entry = self._to_primitives(step.read(entry))
         return entry
 
     def write(self, path: Path, piece: Entry) -> None:
         """`piece` has the shape and dtype of the view."""
         for depth in range(len(path) - 1, 0, -1):
-            piece = self._settle(path[depth].write(self.read(path[:depth]), piece))
+            piece = self._to_primitives(path[depth].write(self.read(path[:depth]), piece))
         self.version += 1
         if path and isinstance(path[0], Strided):
             self._wait(path[0], piece)
             return
-        self._entry = self._settle(path[0].write(self._whole(), piece)) if path else piece
+        self._entry = self._to_primitives(path[0].write(self._whole(), piece)) if path else piece
         self._waiting, self.log = {}, None
 
     def _wait(self, step: Strided, piece: Entry) -> None:
@@ -101,7 +101,7 @@ class Memory:
         written = self._waiting.get(tuple(start for _, start, _ in keyed))
         if written is None:
             assert self._entry is not None
-            return self._settle(step.read(self._entry))
+            return self._to_primitives(step.read(self._entry))
         return written[1] if written[0] == step else None
 
     def _whole(self) -> Entry:
@@ -111,5 +111,5 @@ class Memory:
             windows = [step.window for step in steps]
             joined = assemble(self._entry, *pieces, shape=self.type.shape, windows=windows)
             attribute_to(joined, pieces[0].node.source)
-            self._entry, self._waiting = self._settle(joined), {}
+            self._entry, self._waiting = self._to_primitives(joined), {}
         return self._entry

@@ -73,12 +73,12 @@ class Results:
 
     def _add_output(self, leaf: Any) -> Entry:
         """Returns the entry of the leaf itself."""
-        entry = output = self._trace.settle(strong(as_entry(leaf)))
+        entry = output = self._trace.to_primitives(strong(as_entry(leaf)))
         if len(entry.shape) > 1 and self._trace.runs_here and (order := self._order_of(leaf)):
             self.in_c_order.append(len(self.outputs))
             if order != tuple(sorted(order)):
                 self._orders[len(self.outputs)] = order
-                output = self._trace.settle(transpose(entry, axes=order))
+                output = self._trace.to_primitives(transpose(entry, axes=order))
         self.outputs.append(output)
         return entry
 

@@ -29,7 +29,7 @@ class Selection(Tracer):
     def __init__(self, trace: TraceContext[Tracer], full: Entry, mask: Entry) -> None:
         self._source = user_source()
         attribute_to(full, self._source)
-        self._full, self._mask = trace.settle(full), mask
+        self._full, self._mask = trace.to_primitives(full), mask
         super().__init__(trace, None, TensorType((None,), full.dtype))
 
     @property
@@ -41,7 +41,7 @@ class Selection(Tracer):
             self._trace.check_open()
             selected = compress(self._full, self._mask)
             attribute_to(selected, self._source)
-            self._entry = self._trace.settle(selected)
+            self._entry = self._trace.to_primitives(selected)
             self._type = self._entry.type
         return super().to_entry()
 
@@ -75,7 +75,7 @@ class Selection(Tracer):
         if not (self._is_lazy and full and np.can_cast(full.dtype, self.dtype, "same_kind")):
             return super()._update(result)
         self._trace.check_created_inside(self._serial)
-        self._full = self._trace.settle(cast(full, self.dtype))
+        self._full = self._trace.to_primitives(cast(full, self.dtype))
         return self
 
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:

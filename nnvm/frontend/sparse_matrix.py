@@ -73,7 +73,7 @@ def adopt_sparse(
     stored = [x for x in leaves_of(vars(value)) if type(x) is np.ndarray]
     for real, source in given:
         if trace.is_traced(source) and any(np.may_share_memory(real, x) for x in stored):
-            source._own_memory().refusal = _SHARED
+            source._own_memory().write_refusal = _SHARED
     # A method may return the matrix itself, which must keep its one stand-in.
     return _stand_in_for(trace, value, lambda: SparseMatrix(trace, value, value.shape))
 

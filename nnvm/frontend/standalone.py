@@ -34,7 +34,7 @@ class StandaloneTrace(Trace):
 
     def captured_array(self, slot: int, writable: bool = False) -> Any:
         tracer = self.wrap(as_entry(self.tape.value(slot)), is_array=True)
-        tracer._own_memory().refusal = None if writable else CAPTURED
+        tracer._own_memory().write_refusal = None if writable else CAPTURED
         return tracer
 
     def decide(self, entry: Entry, outcome: Outcome) -> Any:

@@ -136,7 +136,7 @@ class Trace(TraceContext[Tracer]):
             memory.slot = slot
             self.callers_memories.append(memory)
         else:
-            memory.refusal = CAPTURED
+            memory.write_refusal = CAPTURED
         return tracer
 
     def _note_order(self, array: NDArray[Any]) -> None:
@@ -149,7 +149,7 @@ class Trace(TraceContext[Tracer]):
         if not (array.flags.forc and array.dtype.isnative):
             array = array.astype(numeric_dtype(array.dtype))
         tracer = Tracer(self, None, TensorType(array.shape, array.dtype))
-        tracer._memory = memory = Memory(self.settle, tracer._type, None, tracer._serial)
+        tracer._memory = memory = Memory(self.to_primitives, tracer._type, None, tracer._serial)
         memory.known = memory.root = tracer._array = array
         memory.strides, tracer._writable = array.strides, is_writable
         self._note_order(array)
@@ -178,7 +178,7 @@ class Trace(TraceContext[Tracer]):
     def wrap(self, entry: Entry, is_array: bool = False) -> Tracer:
         refuse_catching_float_errors()
         attribute_to(entry, user_source())
-        settled = self.settle(entry)
+        settled = self.to_primitives(entry)
         return Tracer(self, settled) if settled.shape or is_array else ScalarTracer(self, settled)
 
     def python_number(self, entry: Entry) -> Any:
@@ -192,7 +192,7 @@ class Trace(TraceContext[Tracer]):
     def select(self, x: Tracer, key: Any) -> Tracer:
         template, arrays = split_key(key)
         if len(template) == 1 and _is_whole_mask(arrays[0], x):
-            return Selection(self, x.to_entry(), self.settle(arrays[0]))
+            return Selection(self, x.to_entry(), self.to_primitives(arrays[0]))
         result = self.wrap(gather(x, *arrays, index=template), is_array=... in template)
         self.has_other_orders |= len(result.shape) > 1 and len(template) > 1
         return result
@@ -200,7 +200,7 @@ class Trace(TraceContext[Tracer]):
     def assigned(self, x: Tracer, key: Any, value: Any) -> Entry:
         template, arrays = split_key(key)
         if type(value) is Selection and len(template) == 1 and _is_whole_mask(arrays[0], x):
-            full = value.full_under(self.settle(arrays[0]))
+            full = value.full_under(self.to_primitives(arrays[0]))
             if full is not None:
                 return where(arrays[0], cast(full, x.dtype), x)
         result = update(x, value, *arrays, index=template)

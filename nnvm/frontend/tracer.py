@@ -38,7 +38,7 @@ from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window
 from nnvm.ops.views import broadcast_to
 
-_DOUBT = (
+_MAY_ALIAS = (
     "NumPy may or may not share memory between this array and another that was written to, "
     "depending on their layout; call .copy() on the result of reshape, ravel, .real, .imag or "
     "sliding_window_view"
@@ -72,10 +72,10 @@ class Tracer(ConvertibleArray):
         self._trace.check_open()
         if memory is None:
             return self._entry
-        if memory.doubt:
-            self._refuse(memory.doubt)
+        if memory.read_refusal:
+            self._refuse(memory.read_refusal)
         if self._is_known:
-            self._entry = self._trace.settle(constant_for(self._concrete(), self._entry))
+            self._entry = self._trace.to_primitives(constant_for(self._concrete(), self._entry))
         elif self._version != memory.version or self._entry is None:
             self._entry, self._version = memory.read(self._steps()), memory.version
             attribute_to(self._entry, user_source())
@@ -86,7 +86,7 @@ class Tracer(ConvertibleArray):
         return self._memory is not None and self._memory.known is not None
 
     def _concrete(self) -> Any:
-        if self._is_known and self._memory and not self._memory.doubt:
+        if self._is_known and self._memory and not self._memory.read_refusal:
             return self._array
         return self._trace.pin(self.to_entry())
 
@@ -100,7 +100,7 @@ class Tracer(ConvertibleArray):
     def _own_memory(self) -> Memory:
         if self._memory is None:
             self._memory = Memory(
-                self._trace.settle, self._known_type, self.to_entry(), self._serial
+                self._trace.to_primitives, self._known_type, self.to_entry(), self._serial
             )
         return self._memory
 
@@ -203,7 +203,7 @@ class Tracer(ConvertibleArray):
                 f"{function.__name__} needs known sizes", function, (self, *args), kwargs
             )
         probe = new_variable("probe", self.shape, self.dtype)
-        entry = self._trace.settle(build_entry(function, (probe, *args), kwargs))
+        entry = self._trace.to_primitives(build_entry(function, (probe, *args), kwargs))
         nodes = []
         while entry is not probe and entry.node.op.fusion in (Fusion.VIEW, Fusion.RESHAPE):
             nodes.append(entry.node)
@@ -315,14 +315,14 @@ class Tracer(ConvertibleArray):
         self._trace.check_write(memory)
         for other in memory.maybe_shared or ():
             if other is not memory:
-                other.doubt = _DOUBT
-                if other.slot is not None or other.refusal:
-                    self._refuse(_DOUBT)
+                other.read_refusal = _MAY_ALIAS
+                if other.slot is not None or other.write_refusal:
+                    self._refuse(_MAY_ALIAS)
 
     def _start_tracing(self) -> None:
         memory = self._own_memory()
         if memory.known is not None:
-            memory.start_tracing(self._trace.settle(constant_for(memory.known, None)))
+            memory.start_tracing(self._trace.to_primitives(constant_for(memory.known, None)))
 
     def _write(self, step: Step | None, value: Entry) -> None:
         self._check_write()
@@ -334,7 +334,7 @@ class Tracer(ConvertibleArray):
             value = broadcast_to(value, shape=shape)
         attribute_to(value, user_source())
         if 0 not in shape:
-            memory.write(path, self._trace.settle(value))
+            memory.write(path, self._trace.to_primitives(value))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._is_known and are_known((key, value)):
@@ -343,7 +343,7 @@ class Tracer(ConvertibleArray):
             return
         step = self._step_for(key)
         if step is None:
-            self._write(None, self._trace.settle(self._trace.assigned(self, key, value)))
+            self._write(None, self._trace.to_primitives(self._trace.assigned(self, key, value)))
             return
         # `a[i] += b` has changed the view already, and then assigns it to itself.
         memory = self._own_memory()

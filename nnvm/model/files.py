@@ -121,7 +121,7 @@ def _read_graph_json_with(path: str, given: Mapping[Any, Any]) -> Graph:
     return _graph_in(parse_json(_read_bytes(path), "the graph"), space)
 
 
-def _graph_in(document: Any, space: VariableSpace) -> Graph:
+def _graph_in(document: object, space: VariableSpace) -> Graph:
     if not is_mxnet(document):
         return read_document(document)
     from nnvm.formats.mxnet.importer import import_graph  # slow to import

@@ -100,14 +100,14 @@ class Model(Compiled):
         """The weights and the state. The next call sees any change."""
         return self._variables
 
-    def save(self, path: FilePath, inputs: Mapping[str, Any] | None = None) -> None:
+    def save(self, path: FilePath, inputs: Mapping[str, object] | None = None) -> None:
         """Saves the graph and the variables, in the format of the suffix.
 
         For ONNX, `inputs` gives a shape or an example array where the graph declares too little.
         """
         write_model(path, self._graph, self._variables.snapshot(), inputs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Model, (self._graph, self._variables, self._gives_tuple)
 
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
@@ -125,11 +125,11 @@ class Model(Compiled):
         uses = self._binding.uses
         pairs = zip(needed, given, strict=True)
         bind_names((node.name, uses[node.name].shape, entry.shape) for node, entry in pairs)
-        inputs = [trace.settle(entry) for entry in cast_arguments(needed, given)]
+        inputs = [trace.to_primitives(entry) for entry in cast_arguments(needed, given)]
         rule = trace.decomposer(self._library).rule
         specialize = Rewriter(rule, dict(zip(needed, inputs, strict=True)), keep_order=False)
         outputs = tuple(map(specialize, pure.outputs))
-        trace.settle.close(outputs)
+        trace.to_primitives.close(outputs)
 
         results = [trace.wrap(copy(output)) for output in outputs]
         for name in reversed(pure.attrs["written_inputs"]):
@@ -178,7 +178,7 @@ class Model(Compiled):
             raise ArgumentError(f"a model takes its inputs by name, and needs {wanted}")
         return {name: kwargs[name] if name in kwargs else self._own(trace, name) for name in names}
 
-    def _own(self, trace: Trace, name: str) -> Any:
+    def _own(self, trace: Trace, name: str) -> object:
         binding, tape = self._binding, trace.tape
         if binding.uses[name].role is Role.CONSTANT:
             return binding.constant(name)
@@ -221,7 +221,7 @@ def _intermediates(graph: Graph) -> dict[str, Entry]:
     return dict(zip(output_names(entries), entries, strict=True))
 
 
-def _refuse_unknown(given: Collection[Any], known: Collection[str], role: str = "input") -> None:
+def _refuse_unknown(given: Collection[object], known: Collection[str], role: str = "input") -> None:
     for name in given:
         if name not in known:
             raise ArgumentError(
@@ -230,7 +230,7 @@ def _refuse_unknown(given: Collection[Any], known: Collection[str], role: str = 
             )
 
 
-def _input_entry(value: Any) -> Entry:
+def _input_entry(value: object) -> Entry:
     if isinstance(value, list | tuple):
         raise ArgumentError("an input is an array or a number; convert a list with np.array")
     return as_entry(value)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -44,15 +44,18 @@ Operand = Annotated[Any, "operand"]  # as `Array`, but a Python number stays wea
 Fixed = Annotated[Any, "fixed"]  # plain values, since they decide a shape or the steps to take
 Out = Annotated[Any, "out"]  # nothing that it needs: the result is written there afterwards
 
+Function = Callable[..., object]
+Args = tuple[object, ...]
+Kwargs = dict[str, object]
 # What an operator takes as an input.
 EntryLike = Entry | Handle | ArrayLike
 # A function that applies operators to its arguments as they are, whatever is known of their types.
 Builder = Callable[..., Entry]
 # A function, its qualified name, or "ufunc." and the name of a method of all ufuncs.
-FunctionKey = Callable[..., object] | str
+FunctionKey = Function | str
 
 BuilderT = TypeVar("BuilderT", bound=Builder)
-FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
+FunctionT = TypeVar("FunctionT", bound=Function)
 
 # From a call's arguments by name, with a `TensorType` for each symbol, to the shape of its results.
 ShapeRule = Callable[[dict[str, Any]], PartialShape]
@@ -80,16 +83,16 @@ class Composition:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    def __call__(self, caller: "NumPyDispatch", args: Sequence[Any], kwargs: Any) -> Any:
+    def __call__(self, caller: "NumPyDispatch", args: Args, kwargs: Kwargs) -> Any:
         return caller._compose(self, args, kwargs)
 
-    def bind(self, args: Sequence[Any], kwargs: Any) -> inspect.BoundArguments:
+    def bind(self, args: Args, kwargs: Kwargs) -> inspect.BoundArguments:
         try:
             return self.signature.bind(*args, **kwargs)
         except TypeError as error:
             raise Unsupported(str(error)) from None
 
-    def run(self, caller: "NumPyDispatch", args: Sequence[Any], kwargs: Any) -> Any:
+    def run(self, caller: "NumPyDispatch", args: Args, kwargs: Kwargs) -> Any:
         bound, out = self.bind(args, kwargs), None
         for name, value in bound.arguments.items():
             parameter = self.signature.parameters[name]
@@ -253,13 +256,13 @@ class NumPyDispatch(Handle):
         """This new array, in the memory order that `model.copy(order)` would have."""
         return self
 
-    def _compose(self, composition: Composition, args: Any, kwargs: Any) -> Any:
+    def _compose(self, composition: Composition, args: Args, kwargs: Kwargs) -> Any:
         return composition.run(self, args, kwargs)
 
-    def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
+    def _build(self, function: Function, args: Args, kwargs: Kwargs) -> Any:
         return self._wrap(build_entry(function, args, kwargs))
 
-    def _without_graph(self, problem: str, function: Any, args: Any, kwargs: Any) -> Any:
+    def _without_graph(self, problem: str, function: Function, args: Args, kwargs: Kwargs) -> Any:
         """Handles a call for which no nodes can be built."""
         self._refuse(f"{problem}; {REMEDY}")
 
@@ -268,7 +271,7 @@ class NumPyDispatch(Handle):
 
     __array_ufunc__ = ufunc_method(UFUNC_OPERATORS)
 
-    def _call_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, kwargs: Any) -> Any:
+    def _call_ufunc(self, ufunc: np.ufunc, method: str, inputs: Args, kwargs: Kwargs) -> Any:
         if method == "__call__" and not kwargs:
             result = _builder_for_ufunc(ufunc)(*inputs)
             if ufunc.nout == 1:
@@ -283,10 +286,12 @@ class NumPyDispatch(Handle):
             problem = f"{name} is not supported with these arguments ({cause})"
         return self._without_graph(problem, getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: Collection[type], args: Args, kwargs: Kwargs
+    ) -> Any:
         return self._call_function(function, args, kwargs)
 
-    def _call_function(self, function: Any, args: Any, kwargs: Any) -> Any:
+    def _call_function(self, function: Function, args: Args, kwargs: Kwargs) -> Any:
         if function in ASKS_FOR_TYPE_ONLY:
             return function(*map(_blank_array, args), **kwargs)
         problem = "is not supported"
@@ -321,7 +326,7 @@ def _fits(function: Callable[..., Any], count: int, *keywords: str) -> bool:
     return True
 
 
-def build_entry(function: Any, args: Any, kwargs: Any) -> Entry:
+def build_entry(function: Function, args: Args, kwargs: Kwargs) -> Entry:
     """Calls the builder of a NumPy function."""
     build = FUNCTIONS[function].builder
     assert build is not None
@@ -335,7 +340,7 @@ def build_entry(function: Any, args: Any, kwargs: Any) -> Entry:
         raise
 
 
-def qualified_name(function: Any) -> str:
+def qualified_name(function: object) -> str:
     """Its name without the private modules on the way, such as `scipy.special.logsumexp`."""
     parts = str(getattr(function, "__module__", "numpy")).split(".")
     public = [part for part in parts if not part.startswith("_")]

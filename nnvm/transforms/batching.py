@@ -48,7 +48,7 @@ class Mapped(CompiledFunction):
                 raise ShapeError("vmap cannot map over a single number; give it None in in_axes")
             batch = _move_axis(as_entry(leaf), axis, 0)
             tracer = body.placeholder(TensorType(batch.shape[1:], batch.dtype))
-            tracer._own_memory().refusal = _NO_WRITES
+            tracer._own_memory().write_refusal = _NO_WRITES
             batches[body.placeholders[-1]] = batch
             return tracer
 
@@ -59,7 +59,7 @@ class Mapped(CompiledFunction):
             if len(sizes) != 1:
                 raise ShapeError(f"vmap needs mapped axes of one size, and they have {sizes}")
             result = function(*members, **kwargs)
-            outputs = [trace.settle(strong(as_entry(y))) for y in numbers_in(result)]
+            outputs = [trace.to_primitives(strong(as_entry(y))) for y in numbers_in(result)]
 
         found = zip(outputs, batch_graph(outputs, batches, sizes[0]), strict=True)
 

@@ -44,7 +44,7 @@ class Compiled(Dispatcher):
     def _stand_in(self, capture: Capture) -> "Compiled":
         return view_with_attributes(capture, self)
 
-    def _trace(self, key: Hashable, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
+    def _trace(self, key: Hashable, leaves: list[object], args: Args, kwargs: Kwargs) -> Any:
         kind = self._trace_class
         if kind is Trace and any(map(is_chunked, leaves)):
             from nnvm.chunked.trace import ChunkedTrace  # slow to import, and seldom needed
@@ -81,7 +81,7 @@ class Compiled(Dispatcher):
         self._eager = None
         release_memory()
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+    def explain(self, /, *args: object, **kwargs: object) -> Explanation:
         """Prints the fused groups for these arguments, with their times and memory."""
         key, leaves = describe_arguments(args, kwargs)
         with Trace(leaves, {}, key) as trace:
@@ -100,8 +100,8 @@ class Compiled(Dispatcher):
         return [name + path for name, x in (*named, *kwargs.items()) for path in _leaf_paths(x)]
 
 
-def _leaf_paths(tree: Any) -> list[str]:
-    def prefix(recipe: Any, *children: list[str]) -> list[str]:
+def _leaf_paths(tree: object) -> list[str]:
+    def prefix(recipe: tuple[type, tuple[Hashable, ...] | None], *children: list[str]) -> list[str]:
         keys = recipe[1] or range(len(children))
         return [f"_{key}{p}" for key, paths in zip(keys, children, strict=True) for p in paths]
 
@@ -133,7 +133,7 @@ class CompiledFunction(Compiled):
             return real.__wrapped__  # It is only called, so its attributes need no guard.
         return capture.part(real, "__wrapped__")
 
-    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+    def graph(self, /, *args: object, **kwargs: object) -> Graph:
         """The graph that the function builds for these arguments, before any optimisation."""
         key, leaves = describe_arguments(args, kwargs)
         with StandaloneTrace(leaves, {}, key) as trace:
@@ -154,12 +154,12 @@ class CompiledFunction(Compiled):
     def __set_name__(self, owner: type, name: str) -> None:
         self._method_name = name
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
         return MethodType(MethodFunction.of(self, instance, self._method_name), instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return reduce_compiled(self, self._settings())
 
     def __repr__(self) -> str:

@@ -64,7 +64,7 @@ def _check_settings(first: Any, second: Any, subject: str) -> None:
 
 def _settled(trace: Trace, values: Sequence[Any], types: Sequence[TensorType]) -> list[Entry]:
     pairs = zip(values, types, strict=True)
-    return [trace.settle(cast(as_entry(value), known.dtype)) for value, known in pairs]
+    return [trace.to_primitives(cast(as_entry(value), known.dtype)) for value, known in pairs]
 
 
 def _wrap_all(trace: Trace, entries: Sequence[Entry], types: Sequence[TensorType]) -> list[Any]:
@@ -78,7 +78,7 @@ def _flag(trace: Trace, value: Any) -> Entry:
         raise ShapeError(
             f"a condition is one truth value, not {entry.type}; use np.where or .any()"
         )
-    return trace.settle(cast(reshape(entry, shape=()), np.dtype(bool)))
+    return trace.to_primitives(cast(reshape(entry, shape=()), np.dtype(bool)))
 
 
 def _next_type(old: TensorType, new: TensorType) -> TensorType:
@@ -145,21 +145,23 @@ def _count_steps(walked: Sequence[Entry], length: Any) -> int:
 def _scan(trace: Trace, function: Function, init: Any, xs: Any, length: Any, reverse: bool) -> Any:
     if isinstance(xs, range):
         xs = np.arange(xs.start, xs.stop, xs.step)
-    walked = [trace.settle(as_entry(x)) for x in numbers_in(xs)]
+    walked = [trace.to_primitives(as_entry(x)) for x in numbers_in(xs)]
     steps = _count_steps(walked, length)
     results: list[Any] = []
 
     def step(body: Body, carry: Any) -> tuple[Any, list[Entry]]:
         rows = [body.placeholder(TensorType(x.shape[1:], x.dtype)) for x in walked]
         for row in rows:
-            row._own_memory().refusal = _NO_WRITES
+            row._own_memory().write_refusal = _NO_WRITES
         result = function(carry, with_numbers(xs, rows))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ArgumentError(
                 "the function given to scan returns a pair (carry, y); y may be None"
             )
         results.append(_with_numpy_booleans(result[1]))
-        return result[0], [trace.settle(strong(as_entry(y))) for y in numbers_in(results[-1])]
+        return result[0], [
+            trace.to_primitives(strong(as_entry(y))) for y in numbers_in(results[-1])
+        ]
 
     loop = _Loop(trace, "scan", init, step, function)
     if not loop.carry and not loop.others:
@@ -173,7 +175,9 @@ def _scan(trace: Trace, function: Function, init: Any, xs: Any, length: Any, rev
 
 def _read_only_copy(value: Any) -> Any:
     copied = copy.copy(value)
-    copied._own_memory().refusal = "the test of while_loop cannot write to the carry; the body can"
+    copied._own_memory().write_refusal = (
+        "the test of while_loop cannot write to the carry; the body can"
+    )
     return copied
 
 

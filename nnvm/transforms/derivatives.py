@@ -87,7 +87,7 @@ class Linearized:
 
     @cached_property
     def ys(self) -> list[Entry]:
-        return [self._trace.settle(strong(as_entry(y))) for y in numbers_in(self.result)]
+        return [self._trace.to_primitives(strong(as_entry(y))) for y in numbers_in(self.result)]
 
     def like_inputs(self, entries: Sequence[Entry]) -> Any:
         return with_numbers(self.inputs, [self._trace.wrap(strong(x)) for x in entries])

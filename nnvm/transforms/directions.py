@@ -40,7 +40,7 @@ def pull_batch(trace: Trace, y: Entry, xs: Sequence[Entry], directions: Entry) -
 
 
 def _batch(trace: Trace, results: Sequence[Entry], direction: Entry, rows: Entry) -> list[Entry]:
-    count, settled = rows.shape[0], list(map(trace.settle, results))
+    count, settled = rows.shape[0], list(map(trace.to_primitives, results))
     rows = reshape(cast(rows, direction.dtype), shape=(count, *direction.shape))
     found = batch_graph(settled, {direction: rows}, count)
     return [batch or spread(x, False, count) for x, batch in zip(settled, found, strict=True)]

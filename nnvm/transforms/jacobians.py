@@ -71,7 +71,7 @@ class Jacobian(Derivative):
             return self._select(with_numbers(call.inputs, blocks))
 
         if self._joins_numbers and _is_sequence_of_numbers(call.result):
-            return sparse_row(trace.settle(stack(*call.ys)))
+            return sparse_row(trace.to_primitives(stack(*call.ys)))
         return with_numbers(call.result, map(sparse_row, call.ys))
 
 

@@ -1,24 +1,24 @@
 """A compiled function as the method of an object."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 
-class MethodFunction(functools.partial[Any]):
+class MethodFunction(functools.partial[object]):
     """The `__func__` of a bound method. Python passes the object to calls, but not to
     `method.graph` or `method.explain`, so this remembers it for them."""
 
     __slots__ = ("_instance", "_name")
-    _instance: Any
+    _instance: object
     _name: str
 
     @classmethod
-    def of(cls, function: Any, instance: Any, name: str) -> "MethodFunction":
+    def of(cls, function: Callable[..., object], instance: object, name: str) -> "MethodFunction":
         bound = cls(function)
         bound._instance, bound._name = instance, name
         return bound
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         own = functools.partial.__getattribute__
         if name in ("func", "args", "keywords", "__class__", "__call__"):
             return own(self, name)

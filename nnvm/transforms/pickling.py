@@ -1,11 +1,16 @@
 """Pickles a compiled function, also one that took its function's name as a decorator."""
 
 import sys
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Protocol
 
 
-def reduce_compiled(compiled: Any, settings: tuple[Any, ...]) -> str | tuple[Any, ...]:
+class Wrapper(Protocol):
+    __wrapped__: Callable[..., object]
+
+
+def reduce_compiled(compiled: Wrapper, settings: tuple[object, ...]) -> str | tuple[object, ...]:
     function, name = compiled.__wrapped__, getattr(compiled, "__qualname__", "")
     is_named = _look_up(compiled.__module__, name) is compiled
     # The workers of joblib and Dask lack the main module, and are sent the code of its functions.
@@ -16,7 +21,7 @@ def reduce_compiled(compiled: Any, settings: tuple[Any, ...]) -> str | tuple[Any
     return _restore, (type(compiled), function, settings, name, is_named)
 
 
-def _look_up(module: str, name: str) -> Any:
+def _look_up(module: str, name: str) -> object:
     found: object = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, part, None)
@@ -33,12 +38,18 @@ def _name_by_its_wrappers(function: FunctionType) -> None:
         function.__qualname__ = name
 
 
-def _restore(cls: Any, function: Any, settings: tuple[Any, ...], name: str, is_named: bool) -> Any:
+def _restore(
+    cls: Callable[..., Wrapper],
+    function: Callable[..., object],
+    settings: tuple[object, ...],
+    name: str,
+    is_named: bool,
+) -> object:
     """The object that this process already has keeps its plans."""
     found = _look_up("__main__", name) if is_named else None
     if getattr(found, "__wrapped__", None) is function:
         return found
     compiled = cls(function, *settings)
     if name:
-        compiled.__qualname__ = name
+        vars(compiled)["__qualname__"] = name
     return compiled

@@ -74,7 +74,7 @@ def _fit_directions(trace: Trace, given: Sequence[Any], values: Sequence[Entry])
             )
         if direction.type.is_complex and not value.type.is_complex:
             raise GradientError("a complex direction is given for a real value")
-        fitted.append(trace.settle(elementwise.cast(direction, value.dtype)))
+        fitted.append(trace.to_primitives(elementwise.cast(direction, value.dtype)))
     return fitted
 
 
@@ -126,7 +126,7 @@ def _vjp_for_later(trace: Trace, function: Function, primals: Args) -> tuple[Any
     with Body(trace, "vjp") as body:
         for y in ys:
             body.placeholder(TensorType(y.shape, y.dtype))
-        pulled = [trace.settle(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
+        pulled = [trace.to_primitives(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
     kept, (backward,) = body.close([pulled], always)
     arrays = [trace.wrap(strong(x), is_array=True) for x in kept]
     return call.result, Deferred(_Backward(backward).with_kept, *arrays)

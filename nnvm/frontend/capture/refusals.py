@@ -15,7 +15,7 @@ _METHODS = {
 }
 
 
-def refused(capture: Capture, real: Any, effect: Effect, label: str = "") -> Any:
+def refused(capture: Capture, real: Any, effect: Effect, label: str = "") -> object:
     """A stand-in that may be passed around, but raises when it is used."""
     label = label or getattr(real, "__name__", type(real).__name__)
 
@@ -28,7 +28,7 @@ def refused(capture: Capture, real: Any, effect: Effect, label: str = "") -> Any
         __hash__ = object.__hash__
         __class__ = type(real)
 
-        def __getattr__(self, name: str) -> Any:
+        def __getattr__(self, name: str) -> object:
             if name.startswith("__") and name not in ("__name__", "__next__"):
                 raise AttributeError(name)
             if name == "__name__":
@@ -49,7 +49,7 @@ def refused(capture: Capture, real: Any, effect: Effect, label: str = "") -> Any
 def restricted_class(capture: Capture, cls: Any) -> Any:
     """A subclass that refuses effects and takes tracers, or the class itself if neither applies."""
     methods = _METHODS.get(cls.__module__.partition(".")[0], {})
-    namespace: dict[str, Any] = {
+    namespace: dict[str, object] = {
         name: refused(capture, getattr(cls, name), effect, f"{cls.__name__}.{name}")
         for name, effect in methods.items()
         if hasattr(cls, name)
