@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nnvm._core.graph.node import Entry, Fusion, Node
+from nnvm._core.graph.node import ROLES, Entry, Fusion, Node
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
 from nnvm.ir.dtypes import DType
 from nnvm.ir.operator import Attribute, Operator, Traits
@@ -29,6 +29,7 @@ constant = Operator(
     fusion=Fusion.SOURCE,
     doc="A fixed array or number.",
 )
+ROLES.literal = constant
 
 
 def new_variable(name: str, shape: PartialShape, dtype: DType | None) -> Node:

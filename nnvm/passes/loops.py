@@ -45,28 +45,23 @@ def trim_loops(graph: Graph) -> Graph:
         outputs = (*body.outputs[:carries], *rows)
         if len(nodes) > 1 or outputs != body.outputs:
             trimmed.update(dict.fromkeys(nodes, Subgraph(body.inputs, outputs)))
-    return graph.with_outputs(_rebuild(graph, trimmed)) if trimmed else graph
+    return graph.with_outputs(_replace_scans(graph, trimmed)) if trimmed else graph
 
 
-def _rebuild(graph: Graph, trimmed: dict[Node, Subgraph]) -> list[Entry]:
-    new: dict[Entry, Entry] = {}
+def _replace_scans(graph: Graph, trimmed: dict[Node, Subgraph]) -> list[Entry]:
+    rewriter = Rewriter()
     scans: dict[Subgraph, Node] = {}
-    for node in graph.index.nodes:
-        inputs = tuple(new.get(x, x) for x in node.inputs)
-        if node not in trimmed:
-            if inputs != node.inputs:
-                new.update(zip(node.outputs, node.with_inputs(inputs).outputs, strict=True))
-            continue
+    for node in sorted(trimmed, key=graph.index.node_id):
         body, carries = trimmed[node], node.attrs["carries"]
         if body not in scans:
             attrs = scan.parse_attrs(node.attrs | {"body": body})
-            scans[body] = Node(scan, inputs, attrs, node.name, node.source)
+            scans[body] = Node(scan, map(rewriter, node.inputs), attrs, node.name, node.source)
         for output, row in zip(node.outputs, node.attrs["body"].outputs, strict=True):
             if output.index < carries:
-                new[output] = scans[body].output(output.index)
+                rewriter.override(output, scans[body].output(output.index))
             elif row in body.outputs[carries:]:
-                new[output] = scans[body].output(body.outputs.index(row, carries))
-    return [new.get(output, output) for output in graph.outputs]
+                rewriter.override(output, scans[body].output(body.outputs.index(row, carries)))
+    return list(map(rewriter, graph.outputs))
 
 
 @register("HoistFromLoops", change_graph=True)

@@ -54,24 +54,19 @@ def order_mutation(graph: Graph) -> Graph:
                 first[after.node][node] = None
 
     order = {node: [*(entry.node for entry in node.inputs), *first[node]] for node in first}
-    rebuilt: dict[Node, Node] = {}
-
-    def moved(entry: Entry) -> Entry:
-        return entry if entry.version else rebuilt[entry.node].output(entry.index)
-
+    rewriter = Rewriter()
     try:
         for node in graphlib.TopologicalSorter(order).static_order():
-            inputs = tuple(map(moved, node.inputs))
-            deps = tuple(rebuilt[each] for each in first[node])
-            is_same = (inputs, deps) == (node.inputs, node.control_deps)
-            rebuilt[node] = node if is_same else node.with_inputs(inputs).replace(control_deps=deps)
+            if len(first[node]) > len(set(node.control_deps)):
+                ordered = rewriter(node).node.replace(control_deps=map(rewriter, first[node]))
+                rewriter.replace(node, ordered)
     except graphlib.CycleError as error:
         labels = ", ".join(node.label for node in error.args[1][1:])
         raise PassError(
             f"no order suits {labels}: one needs both a write and the value that it replaces, so "
             "copy that value first"
         ) from None
-    return graph.with_outputs(map(moved, graph.outputs))
+    return graph.with_outputs(map(rewriter, graph.outputs))
 
 
 @register("ResolveMutation", change_graph=True, provides=["written_inputs"])
@@ -81,22 +76,19 @@ def resolve_mutation(graph: Graph) -> Graph:
     graph.attrs["written_inputs"] = [node.name for node in history.writes]
     if not history.writes:
         return graph
-    rebuilt: dict[Node, Node] = {}
+    rewriter = Rewriter(keep_order=False)
 
     def value(entry: Entry, reader: Node | None = None) -> Entry:
-        entry = history.around(entry, reader)[0] or entry
-        return rebuilt[entry.node].output(entry.index)
+        return history.around(entry, reader)[0] or entry.node.output(entry.index)
 
-    order = {
-        node: [(history.around(entry, node)[0] or entry).node for entry in node.inputs]
-        for node in graph.index.nodes
-    }
+    operands = {node: tuple(value(x, node) for x in node.inputs) for node in graph.index.nodes}
+    order = {node: [x.node for x in inputs] for node, inputs in operands.items()}
     try:
         for node in graphlib.TopologicalSorter(order).static_order():
-            inputs = tuple(value(entry, node) for entry in node.inputs)
-            rebuilt[node] = node if inputs == node.inputs else node.with_inputs(inputs)
+            if operands[node] != node.inputs:
+                resolved = node.with_inputs(tuple(map(rewriter, operands[node])))
+                rewriter.replace(node, resolved.replace(control_deps=()))
     except graphlib.CycleError as error:
         raise error.args[1][0].blame(PassError("it reads what it is yet to write")) from None
     last = [node.at_version(max(writes)) for node, writes in history.writes.items()]
-    unordered = Rewriter(keep_order=False)
-    return graph.with_outputs(unordered(value(entry)) for entry in (*graph.outputs, *last))
+    return graph.with_outputs(rewriter(value(entry)) for entry in (*graph.outputs, *last))

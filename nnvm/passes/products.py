@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nnvm._core.graph.node import Entry, Node, attribute_to
+from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.windows import broadcast_window, compose_windows, is_permutation
 from nnvm.ir.graph import Graph
+from nnvm.ir.operator import Operator
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import scalar_value
 from nnvm.ops import ufuncs
@@ -33,7 +35,7 @@ class _Unfinished(NamedTuple):
             attribute_to(result, product.source)
         return result if self.transpose is None else self.transpose.with_inputs((result,))
 
-    def after(self, op: Any, operand: Entry, is_first: bool) -> "_Unfinished | None":
+    def after(self, op: Operator, operand: Entry, is_first: bool) -> "_Unfinished | None":
         """With the step `op(self, operand)`, or `op(operand, self)`, if it can take that over."""
         if op in (ufuncs.maximum, ufuncs.minimum):
             return self._clamped("low" if op is ufuncs.maximum else "high", scalar_value(operand))
@@ -55,7 +57,7 @@ class _Unfinished(NamedTuple):
             terms["shift"] = terms["shift"] + columns if "shift" in terms else columns
         return self._replace(terms=terms)
 
-    def _clamped(self, side: str, limit: Any) -> "_Unfinished | None":
+    def _clamped(self, side: str, limit: float | None) -> "_Unfinished | None":
         if limit is None or math.isnan(limit) or {side, "high"} & self.limits.keys():
             return None
         if limit == 0 and math.copysign(1, limit) < 0:  # which of two zeros wins would matter
@@ -87,12 +89,12 @@ def finish_products(graph: Graph) -> Graph:
     nodes = graph.index.nodes
     uses = Counter([*graph.outputs, *(x for node in nodes for x in node.inputs)])
     unfinished: dict[Entry, _Unfinished] = {}
-    built: dict[Entry, Entry] = {}
+    rewriter = Rewriter()
 
     def final(entry: Entry) -> Entry:
         if entry in unfinished:
-            built[entry] = unfinished.pop(entry).build()
-        return built.get(entry, entry)
+            rewriter.replace(entry.node, unfinished.pop(entry).build())
+        return rewriter(entry)
 
     def extend(node: Node) -> _Unfinished | None:
         # Of two products in a sum, the later one takes it over.
@@ -120,12 +122,10 @@ def finish_products(graph: Graph) -> Graph:
             unfinished[node] = longer
             changed |= node.op is not view
             continue
-        inputs = tuple(map(final, node.inputs))
-        rebuilt = node if inputs == node.inputs else node.with_inputs(inputs)
-        if isinstance(node.op, Product) and node.op.takes_epilogue(rebuilt):
-            unfinished[node] = _Unfinished(rebuilt, {}, {})
-        elif rebuilt is not node:
-            built.update(zip(node.outputs, rebuilt.outputs, strict=True))
+        for x in node.inputs:
+            final(x)
+        if isinstance(node.op, Product) and node.op.takes_epilogue(rewriter(node).node):
+            unfinished[node] = _Unfinished(rewriter(node).node, {}, {})
     if not changed:
         return graph
     return graph.with_outputs(list(map(final, graph.outputs))).apply("SimplifyToRun")

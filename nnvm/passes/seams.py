@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
+from nnvm._core.graph.node import Entry, Fusion, Node, as_entry, attribute_to
+from nnvm._core.graph.rewrite import Rewriter
 from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops import boxes
@@ -35,7 +36,8 @@ def split_at_seams(graph: Graph) -> Graph:
     if not seams.cores:
         return graph
     for node in graph.index.nodes:
-        seams.rebuild(node)
+        if node in seams.cores:
+            seams.split(node)
     return graph.with_outputs(map(seams.whole, graph.outputs)).apply("SimplifyToRun")
 
 
@@ -66,7 +68,10 @@ class _Region:
 
 
 class _Seams:
-    """`cores` has the core of each elementwise node that is computed box by box."""
+    """`cores` has the core of each elementwise node that is computed box by box.
+
+    `whole` rewrites an entry, once the nodes before it have been split.
+    """
 
     def __init__(self, graph: Graph, layouts: dict[Node, list[Box]]) -> None:
         self._nodes, self._outputs = graph.index.nodes, set(graph.outputs)
@@ -83,7 +88,7 @@ class _Seams:
             )
             if _is_mostly(core, region.nodes[0]) and self._saves_copies(region):
                 self.cores.update(dict.fromkeys(region.nodes, core))
-        self._wholes: dict[Entry, Entry] = {}
+        self.whole = Rewriter()
         self._parts: dict[tuple[Entry, Box], Entry] = {}
 
     def _never_needed_whole(self, layouts: dict[Node, list[Box]]) -> dict[Entry, list[Box]]:
@@ -151,27 +156,17 @@ class _Seams:
         assemblies = {x.node.inputs[0] if x.node.op is view else x for x in region.sources}
         return copies < len(assemblies)
 
-    def rebuild(self, node: Node) -> None:
-        if node not in self.cores:
-            inputs = tuple(map(self.whole, node.inputs))
-            if inputs != node.inputs:
-                self._wholes.update(
-                    zip(node.outputs, node.with_inputs(inputs).outputs, strict=True)
-                )
-            return
-        for box in self._cut(node):
-            parts = tuple(self._operand(x, node, box) for x in node.inputs)
-            self._parts[node, box] = node.with_inputs(parts)
-
-    def _cut(self, x: Entry) -> list[Box]:
-        return [self.cores[x], *boxes.slabs_around(self.cores[x], x.shape)]
-
-    def whole(self, x: Entry) -> Entry:
-        if x in self.cores and x not in self._wholes:
-            parts = {box: self._parts[x, box] for box in self._cut(x)}
-            self._wholes[x] = _joined(np.zeros((), x.dtype), parts, x.shape)
-            attribute_to(self._wholes[x], x.node.source)
-        return self._wholes.get(x, x)
+    def split(self, node: Node) -> None:
+        core = self.cores[node]
+        parts: dict[Box, Entry] = {}
+        for box in (core, *boxes.slabs_around(core, node.shape)):
+            operands = tuple(self._operand(x, node, box) for x in node.inputs)
+            parts[box] = self._parts[node, box] = node.with_inputs(operands)
+        reads_parts = [r in self.cores and r.shape == node.shape for r in self._readers[node]]
+        if node in self._outputs or not all(reads_parts):
+            joined = _joined(as_entry(np.zeros((), node.dtype)), parts, node.shape)
+            attribute_to(joined, node.source)
+            self.whole.replace(node, joined)
 
     def _operand(self, x: Entry, reader: Node, box: Box) -> Entry:
         if x.shape == reader.shape and x in self.cores:
@@ -198,7 +193,7 @@ class _Seams:
         return _joined(boxes.part_of(self.whole(node.inputs[0]), box), parts, boxes.shape_of(box))
 
 
-def _joined(background: Any, parts: dict[Box, Entry], shape: tuple[int, ...]) -> Entry:
+def _joined(background: Entry, parts: dict[Box, Entry], shape: tuple[int, ...]) -> Entry:
     if not parts:
         return broadcast_to(background, shape=shape)
     if boxes.whole(shape) in parts:

@@ -6,7 +6,7 @@ from nnvm._core.graph.indexed_graph cimport IndexedGraph
 from nnvm._core.graph.node cimport Entry, Fusion, Node, Op, as_entry, attribute_to
 from nnvm._core.graph.values cimport TensorType
 
-from nnvm._core.graph.node import OPS
+from nnvm._core.graph.node import ROLES
 
 
 @cython.final
@@ -24,13 +24,13 @@ cdef class Cotangent:
 
     def settled(self):
         """The value, with zeros where the entry went unused."""
-        return self.value if self.mask is None else OPS["where"](self.mask, self.value, 0)
+        return self.value if self.mask is None else ROLES.select(self.mask, self.value, 0)
 
     cpdef Cotangent within(self, Entry mask):
         if mask is None:
             return self
         if self.mask is not None:
-            mask = OPS["logical_and"](self.mask, mask)
+            mask = ROLES.conjunction(self.mask, mask)
         return _new_cotangent(self.value, mask)
 
 
@@ -153,7 +153,7 @@ cdef Cotangent _total(list parts, rules):
     for part in parts:
         if part.mask is not None or part.value.producer().op.fusion != Fusion.ELEMENTWISE:
             return rules.total(parts)
-    cdef Op add = OPS["add"]
+    cdef Op add = ROLES.plus
     cdef Entry total = None
     for part in parts:
         total = part.value if total is None else add.apply((total, part.value))

@@ -51,6 +51,21 @@ class Op:
     def __call__(self, *inputs: Any, **attrs: Any) -> Node: ...
 
 @final
+class Roles:
+    plus: Op
+    minus: Op
+    times: Op
+    divided_by: Op
+    negated: Op
+    literal: Op
+    sequence: Op
+    identity: Op
+    select: Op
+    conjunction: Op
+
+ROLES: Roles
+
+@final
 class Inferred: ...
 
 @disjoint_base

@@ -22,6 +22,26 @@ cdef Py_ssize_t _MAX_REMEMBERED_TYPES = 512
 
 
 @cython.final
+cdef class Roles:
+    """The operators of the nodes that the core itself builds. Those who define them fill it in."""
+
+    cdef public Op plus, minus, times, divided_by, negated  # Python's arithmetic on entries
+    cdef public Op literal, sequence  # what a number or an array, and a list of entries, become
+    cdef public Op identity  # carries control dependencies for a variable
+    cdef public Op select, conjunction  # apply and join the masks of cotangents
+
+
+cdef Roles _roles = Roles()
+ROLES = _roles
+
+
+cdef inline Node _build(Op op, tuple inputs):
+    if op is None:
+        raise TypeError("no operator has been given this role yet")
+    return op.apply(inputs)
+
+
+@cython.final
 @cython.no_gc
 cdef class Inferred:
     """The types of one use of an operator. Nodes that use it alike share this object."""
@@ -122,31 +142,31 @@ cdef class Entry:
         return self.inferred().dtype
 
     def __add__(self, other):
-        return (<Op>OPS["add"]).apply((self, other))
+        return _build(_roles.plus, (self, other))
 
     def __radd__(self, other):
-        return (<Op>OPS["add"]).apply((other, self))
+        return _build(_roles.plus, (other, self))
 
     def __sub__(self, other):
-        return (<Op>OPS["subtract"]).apply((self, other))
+        return _build(_roles.minus, (self, other))
 
     def __rsub__(self, other):
-        return (<Op>OPS["subtract"]).apply((other, self))
+        return _build(_roles.minus, (other, self))
 
     def __mul__(self, other):
-        return (<Op>OPS["multiply"]).apply((self, other))
+        return _build(_roles.times, (self, other))
 
     def __rmul__(self, other):
-        return (<Op>OPS["multiply"]).apply((other, self))
+        return _build(_roles.times, (other, self))
 
     def __truediv__(self, other):
-        return (<Op>OPS["divide"]).apply((self, other))
+        return _build(_roles.divided_by, (self, other))
 
     def __rtruediv__(self, other):
-        return (<Op>OPS["divide"]).apply((other, self))
+        return _build(_roles.divided_by, (other, self))
 
     def __neg__(self):
-        return (<Op>OPS["negative"]).apply((self,))
+        return _build(_roles.negated, (self,))
 
 
 @cython.final
@@ -353,9 +373,9 @@ cpdef Entry as_entry(value):
     if isinstance(value, Handle):
         return (<Handle>value).to_entry()
     if isinstance(value, (list, tuple)) and holds_handles(value):
-        return OPS["stack"](*value)
+        return _build(_roles.sequence, tuple(value))
     cdef Literal literal = Literal(value)
-    cdef Node node = _new_node(OPS["constant"], (), Attrs(value=literal))
+    cdef Node node = _new_node(<Op?>_roles.literal, (), Attrs(value=literal))
     node._inferred = _new_inferred((), None, literal.type)
     return node
 

@@ -7,7 +7,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from nnvm._core.graph.node cimport Entry, Fusion, Node, as_entry, attribute_to, producer_of
 from nnvm._core.graph.node_table cimport NodeTable
 
-from nnvm._core.graph.node import OPS
+from nnvm._core.graph.node import ROLES
 from nnvm.errors import PassError
 
 # A replacement is rewritten in its turn. Past this depth the rules are taken to be in a loop.
@@ -71,6 +71,15 @@ cdef class Rewriter:
         outputs[entry.index] = replacement
         self.close(replacement)
         self.set_final(node, tuple(outputs))
+
+    def replace(self, Node node not None, replacement):
+        """From now on, the outputs of `node` are rewritten to `replacement`, which is final.
+
+        This is for a pass that decides from the whole graph, and goes through it in order.
+        """
+        cdef tuple outputs = _as_outputs(node, replacement)
+        self.close(outputs)
+        self.set_final(node, outputs)
 
     cpdef close(self, outputs):
         """Takes an entry, or a tuple of them, as final without entering it."""
@@ -162,7 +171,7 @@ cdef class Rewriter:
         if not node.control_deps:
             return outputs
         # Only a copy can carry the dependencies of a variable, so that one has to stay.
-        if node.op is OPS["copy"] and _is_variable(producer_of(outputs[0])):
+        if node.op is ROLES.identity and _is_variable(producer_of(outputs[0])):
             return None
         return tuple([run_after(entry, node.control_deps) for entry in outputs])
 
@@ -175,7 +184,7 @@ cpdef Entry run_after(Entry entry, tuple nodes):
     """The value of `entry`, from a node that has `nodes` among its control dependencies."""
     cdef Node node = entry.producer()
     if _is_variable(node):
-        entry = node = OPS["copy"](entry)
+        entry = node = ROLES.identity(entry)
     first = tuple(dict.fromkeys(node.control_deps + nodes))
     if first == node.control_deps:
         return entry

@@ -48,7 +48,7 @@ cdef class SkipPrimitives(Rule):
         replacement = self.rule(node)
         if replacement is None and node.op.fusion == Fusion.ELEMENTWISE:
             is_typed = all([x.is_static and not x.weak for x in inferred.inputs])
-            inferred.is_primitive = is_typed and not node.op.get_attr("follows_settings")
+            inferred.is_primitive = is_typed and not node.op.traits.follows_settings
         return replacement
 
 
