@@ -8,12 +8,9 @@ import numpy as np
 from nnvm._core.calls.dispatch import DEBUG_NANS
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
-from nnvm._core.graph.rules import evaluate
 from nnvm.errors import NaNError
-from nnvm.ir.decomposition import build_subgraph
-from nnvm.ir.sources import constant
+from nnvm.ir.evaluation import Evaluator, evaluate_subgraph
 from nnvm.ir.subgraph import Subgraph
-from nnvm.ops.control import ControlFlow
 from nnvm.ops.elementwise import where
 
 
@@ -40,8 +37,8 @@ def has_nan(value: Any) -> bool:
 def blame_nan(outputs: Sequence[Entry], given: Mapping[Node, Any]) -> None:
     """Evaluates one node at a time, and raises for the first NaN that reaches an output."""
     index = IndexedGraph(outputs)
-    values = _interpret(index, given)
-    reaching = {output.node for output in outputs if has_nan(values[output])}
+    values = Evaluator(given)
+    reaching = {output.node for output in outputs if has_nan(values(output))}
     culprits = []
     for node in reversed(index.nodes):
         if node in reaching:
@@ -51,61 +48,33 @@ def blame_nan(outputs: Sequence[Entry], given: Mapping[Node, Any]) -> None:
                 culprits.append(node)
     culprits.reverse()
     for node in sorted(culprits, key=lambda node: not node.inputs)[:1]:
-        operands = [values[entry] for entry in node.inputs]
-        if isinstance(node.op, ControlFlow):
+        operands = [values(entry) for entry in node.inputs]
+        if node.op.interpret:
             node.op.interpret(_evaluate_and_blame, *operands, **node.attrs)
         if not node.inputs:
             raise NaNError("a NaN came in with an argument, a captured array or a constant")
         raise node.blame(NaNError(f"it made a NaN{_describe_operands(node, values)}"))
 
 
-def _interpret(index: IndexedGraph, given: Mapping[Node, Any]) -> dict[Entry, Any]:
-    values: dict[Entry, Any] = {}
-    for node in index.nodes:
-        operands = [values[entry] for entry in node.inputs]
-        if node.op is constant:
-            results = [node.attrs["value"].value]
-        elif not node.inputs:
-            results = [given[node]]
-        elif isinstance(node.op, ControlFlow):
-            results = node.op.interpret(_evaluate, *operands, **node.attrs)
-        elif node.op.reference is None:
-            results = operands[:1] if node.op.lower is None else _evaluate_lowered(node, operands)
-        else:
-            results = evaluate(node, operands, [output.type for output in node.outputs])
-        values.update(zip(node.outputs, results, strict=True))
-    return values
-
-
-def _evaluate_lowered(node: Node, operands: Sequence[Any]) -> list[Any]:
-    body = build_subgraph(node.inputs, lambda *inputs: node.op.lower(node.with_inputs(inputs)))
-    return _evaluate(body, operands)
-
-
-def _evaluate(body: Subgraph, arrays: Sequence[Any]) -> list[Any]:
-    values = _interpret(body.index, dict(zip(body.inputs, arrays, strict=True)))
-    return [values[output] for output in body.outputs]
-
-
 def _evaluate_and_blame(body: Subgraph, arrays: Sequence[Any]) -> list[Any]:
-    results = _evaluate(body, arrays)
+    results = evaluate_subgraph(body, arrays)
     if any(map(has_nan, results)):
         blame_nan(body.outputs, dict(zip(body.inputs, arrays, strict=True)))
     return results
 
 
-def _nan_operands(node: Node, values: Mapping[Entry, Any]) -> list[Entry]:
+def _nan_operands(node: Node, values: Evaluator) -> list[Entry]:
     """The operands whose NaNs the node passes on. The side that `where` drops does not count."""
     if node.op is not where:
-        return [entry for entry in node.inputs if has_nan(values[entry])]
-    condition, (x, y) = values[node.inputs[0]], node.inputs[1:]
-    taken = {x: np.where(condition, values[x], 0), y: np.where(condition, 0, values[y])}
+        return [entry for entry in node.inputs if has_nan(values(entry))]
+    condition, (x, y) = values(node.inputs[0]), node.inputs[1:]
+    taken = {x: np.where(condition, values(x), 0), y: np.where(condition, 0, values(y))}
     return [entry for entry, value in taken.items() if has_nan(value)]
 
 
-def _describe_operands(node: Node, values: Mapping[Entry, Any]) -> str:
-    if node.op.fusion != where.fusion or node.op.reads_table or not has_nan(values[node]):
+def _describe_operands(node: Node, values: Evaluator) -> str:
+    if node.op.fusion != where.fusion or node.op.reads_table or not has_nan(values(node)):
         return ""
-    place = np.unravel_index(np.argmax(np.isnan(values[node])), node.shape)
-    operands = ", ".join(str(np.broadcast_to(values[x], node.shape)[place]) for x in node.inputs)
+    place = np.unravel_index(np.argmax(np.isnan(values(node))), node.shape)
+    operands = ", ".join(str(np.broadcast_to(values(x), node.shape)[place]) for x in node.inputs)
     return f" from {operands}" + (f" at index {tuple(map(int, place))}" if place else "")

@@ -87,6 +87,8 @@ class Operator(Op):
 
     user_function: Callable[..., object] | None = None  # what `register_op` was given
     training: TrainingMode | None = None
+    # In the place of `reference`, if it has bodies: `(evaluate_subgraph, *arrays, **attrs)`.
+    interpret: Callable[..., Sequence[object]] | None = None
 
     def __init__(
         self,

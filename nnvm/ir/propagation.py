@@ -5,15 +5,15 @@ integers, named sizes and None.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.graph.node import Entry, Fusion, Node
-from nnvm._core.graph.rules import evaluate
 from nnvm._core.graph.values import MAX_RANK, TensorType
+from nnvm.ir.evaluation import Evaluator, Value
 
 if TYPE_CHECKING:
     from nnvm.ir.environment import Environment
@@ -46,44 +46,79 @@ class ValueFinder:
     """Evaluates on demand. Only small values that no shape has a say in are remembered."""
 
     def __init__(self, environment: "Environment") -> None:
-        self._environment = environment
-        self.cache: OrderedDict[Node, list[Any]] = OrderedDict()
+        self.environment = environment
+        self.cache: OrderedDict[Node, Sequence[Value]] = OrderedDict()
 
-    def find(self, entry: Entry) -> Any:
-        found: dict[Node, list[Any]] = {}
-        may_change: set[Node] = set()
-        pending = [entry.node]
-        while pending:
-            node = pending[-1]
-            if node in self.cache:
-                self.cache.move_to_end(node)
-                found[node] = self.cache[node]
-            elif operand := self._next_operand(node, found):
-                pending.append(operand)
-                continue
-            else:
-                found[node] = self._evaluate(node, found)
-                if self._is_settled(node, found[node], may_change):
-                    self._remember(node, found[node])
-                else:
-                    may_change.add(node)
-            pending.pop()
-        return found[entry.node][entry.index]
+    def find(self, entry: Entry) -> Value | None:
+        return _PartialEvaluator(self)(entry)
 
-    def _is_settled(self, node: Node, values: list[Any], may_change: set[Node]) -> bool:
-        """Whether no refinement of a shape could change the values."""
-        rule = _size_rule(node)
-        if rule.from_types or any(x.node in may_change for x in node.inputs):
-            return False
-        if rule.moves or rule.computes:
-            return all(map(_is_exact, values)) or not _is_wide(self._environment.type_of(node))
-        return True
-
-    def _remember(self, node: Node, values: list[Any]) -> None:
+    def remember(self, node: Node, values: Sequence[Value]) -> None:
         if sum(getattr(value, "nbytes", 0) for value in values) <= LARGEST_CACHED_BYTES:
             self.cache[node] = values
             if len(self.cache) > MOST_CACHED:
                 self.cache.popitem(last=False)
+
+
+class _PartialEvaluator(Evaluator):
+    """One search, in which None stands for a value that is not known."""
+
+    def __init__(self, finder: ValueFinder) -> None:
+        super().__init__()
+        self._finder, self._environment = finder, finder.environment
+        self._may_change: set[Node] = set()
+
+    def type_of(self, entry: Entry) -> TensorType:
+        return self._environment.type_of(entry)
+
+    def operands(self, node: Node) -> Iterator[Entry]:
+        if node in self._finder.cache or _size_rule(node).from_types:
+            return
+        takes_partial = self._partial_rule(node) is not None
+        if takes_partial or self._can_evaluate(node):
+            for operand in node.inputs:
+                yield operand
+                if not (takes_partial or _is_exact(self(operand))):
+                    return
+
+    def compute(self, node: Node) -> Sequence[Value]:
+        cache = self._finder.cache
+        if node in cache:
+            cache.move_to_end(node)
+            return cache[node]
+        values = self._compute(node)
+        if self._is_final(node, values):
+            self._finder.remember(node, values)
+        else:
+            self._may_change.add(node)
+        return values
+
+    def _compute(self, node: Node) -> Sequence[Value]:
+        if is_variable(node):
+            return [self._environment.variable_value(node)]
+        if node.op.fusion == Fusion.SOURCE:
+            return super().compute(node)
+        type_of = self.type_of
+        if rule := _size_rule(node).from_types:
+            return [_tidy(rule(*map(type_of, node.inputs), **node.attrs), type_of(node))]
+        values = [self(x) if x.node in self.values else None for x in node.inputs]
+        if self._can_evaluate(node) and all(map(_is_exact, values)):
+            try:
+                return super().compute(node)
+            except Exception:  # a user's operator may raise anything, and a run will report it
+                return [None] * node.num_outputs
+        if rule := self._partial_rule(node):
+            operands = map(_as_objects, values, map(type_of, node.inputs))
+            return [_tidy(rule(*operands, **node.attrs), type_of(node))]
+        return [None] * node.num_outputs
+
+    def _is_final(self, node: Node, values: Sequence[Value]) -> bool:
+        """Whether no refinement of a shape could change the values."""
+        rule = _size_rule(node)
+        if rule.from_types or any(x.node in self._may_change for x in node.inputs):
+            return False
+        if rule.moves or rule.computes:
+            return all(map(_is_exact, values)) or not _is_wide(self.type_of(node))
+        return True
 
     def _partial_rule(self, node: Node) -> Callable[..., object] | None:
         rule = _size_rule(node).moves
@@ -91,7 +126,7 @@ class ValueFinder:
             rule = _size_rule(node).computes
         if rule is None:
             return None
-        types = map(self._environment.type_of, (node, *node.inputs))
+        types = map(self.type_of, (node, *node.inputs))
         return rule if all(map(_could_hold_sizes, types)) else None
 
     def _can_evaluate(self, node: Node) -> bool:
@@ -99,39 +134,7 @@ class ValueFinder:
             return False
         # A plan would keep the value, though the operator may give another on a later call.
         is_fixed = node.op.pure or (node.op.traits.may_repeat and ACTIVE_TRACE.get() is None)
-        return bool(is_fixed) and self._environment.type_of(node).size <= LARGEST_EVALUATED
-
-    def _next_operand(self, node: Node, found: dict[Node, list[Any]]) -> Node | None:
-        """An operand whose value is still to be found, unless it could make no difference."""
-        takes_partial = self._partial_rule(node) is not None
-        if _size_rule(node).from_types or not (takes_partial or self._can_evaluate(node)):
-            return None
-        for operand in node.inputs:
-            if operand.node not in found:
-                return operand.node
-            if not (takes_partial or _is_exact(found[operand.node][operand.index])):
-                break
-        return None
-
-    def _evaluate(self, node: Node, found: dict[Node, list[Any]]) -> list[Any]:
-        if is_variable(node):
-            return [self._environment.variable_value(node)]
-        if node.op.fusion == Fusion.SOURCE:
-            return [node.attrs["value"].value]
-        type_of = self._environment.type_of
-        if rule := _size_rule(node).from_types:
-            return [_tidy(rule(*map(type_of, node.inputs), **node.attrs), type_of(node))]
-        values = [found[x.node][x.index] if x.node in found else None for x in node.inputs]
-        types = [type_of(output) for output in node.outputs]
-        if self._can_evaluate(node) and all(map(_is_exact, values)):
-            try:
-                return evaluate(node, values, types)
-            except Exception:  # a user's operator may raise anything, and a run will report it
-                return [None] * node.num_outputs
-        if rule := self._partial_rule(node):
-            operands = map(_as_objects, values, map(type_of, node.inputs))
-            return [_tidy(rule(*operands, **node.attrs), types[0])]
-        return [None] * node.num_outputs
+        return bool(is_fixed) and self.type_of(node).size <= LARGEST_EVALUATED
 
 
 def _is_exact(value: Any) -> bool:

@@ -56,13 +56,13 @@ def _check_has_no_writes(body: Subgraph) -> None:
 
 
 class ControlFlow(Operator):
-    """An operator that runs bodies. `interpret(evaluate, *arrays, **attrs)` does so in Python."""
+    """An operator that runs bodies."""
 
     def __init__(
         self,
         name: str,
         infer: TypeRule,
-        interpret: Callable[..., list[Any]],
+        interpret: Callable[..., Sequence[object]],
         rules: ControlRules,
         **definition: Any,
     ) -> None:

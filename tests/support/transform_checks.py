@@ -5,7 +5,7 @@ from finite_differences import directional_derivative
 from numpy.testing import assert_allclose
 
 import nnvm
-from nnvm.frontend.nans import _interpret
+from nnvm.ir.evaluation import Evaluator
 
 
 def normal(shape, dtype=float, seed=0):
@@ -32,9 +32,9 @@ def check_references(function, *arrays):
     """The graph survives JSON, and the operators' NumPy forms give the function's values."""
     graph = nnvm.graph.load_json(nnvm.jit(function).graph(*arrays).json())
     names = nnvm.jit(function)._leaf_names(arrays, {})
-    values = _interpret(graph.index, {x: arrays[names.index(x.name)] for x in graph.variables})
+    values = Evaluator({x: arrays[names.index(x.name)] for x in graph.variables})
     for output, expected in zip(graph.outputs, _parts(function(*arrays)), strict=True):
-        assert_allclose(values[output], expected, atol=1e-12)
+        assert_allclose(values(output), expected, atol=1e-12)
 
 
 def check_derivatives(function, *arrays, batches=True):
