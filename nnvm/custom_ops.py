@@ -24,11 +24,10 @@ from nnvm.ir.environment import UNKNOWN, RuleContext
 from nnvm.ir.operator import REQUIRED, Attribute, Operator, Traits
 from nnvm.ir.registry import get_operator
 from nnvm.ir.shapes import broadcast_shapes, merge_types, partial_shape
-from nnvm.ir.sources import new_variable
-from nnvm.ir.symbol import Symbol
+from nnvm.ir.sources import placeholder
 from nnvm.ops.elementwise import cast, cast_operands, full_like
-from nnvm.ops.views import as_weak
 from nnvm.symbol.building import name_arguments
+from nnvm.symbolic.symbol import Symbol
 
 Function = Callable[..., Any]
 
@@ -268,7 +267,7 @@ class _Rules:
             return [TensorType(shape, result_dtype(*types))] * self._count
         try:
             if rule is None:
-                symbols = [Symbol(_typed_variable(known)) for known in types]
+                symbols = [Symbol(placeholder(known)) for known in types]
                 return [x.type for x in self._outputs(self._function(*symbols, **attrs))]
             if "context" in inspect.signature(rule).parameters:
                 attrs["context"] = context
@@ -308,11 +307,6 @@ class _Rules:
             None if g is None else Cotangent(_fit_gradient(node, as_entry(g), x), mask)
             for g, x in zip(found, node.inputs, strict=True)
         ]
-
-
-def _typed_variable(known: TensorType) -> Entry:
-    node = new_variable("input", known.shape, known.dtype)
-    return as_weak(node) if known.weak else node
 
 
 def _as_types(results: Any, count: int) -> list[TensorType]:

@@ -3,10 +3,10 @@
 from nnvm.errors import ArgumentError
 from nnvm.formats import dot  # noqa: F401 - registers the pass that draws
 from nnvm.formats.graph_json import load_json
-from nnvm.ir.attribute_types import register_attr_type
-from nnvm.ir.graph import Graph
-from nnvm.ir.symbol import Composable
 from nnvm.ir.variables import index_by_name
+from nnvm.symbolic.attribute_types import register_attr_type
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.symbol import Composable
 
 __all__ = ["Graph", "create", "load_json", "register_attr_type", "verify"]
 

@@ -12,9 +12,9 @@ from nnvm.formats.graph_json import read_document
 from nnvm.formats.mxnet.checkpoint import find_parameters, is_mxnet
 from nnvm.formats.onnx import read_onnx
 from nnvm.formats.signature import Inputs
-from nnvm.ir.graph import Graph
-from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import abbreviate
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.json_text import parse_json
 from nnvm.variables import VariableSpace, packing
 from nnvm.variables import load as load_variables
 

@@ -15,15 +15,15 @@ from nnvm.formats.files import FilePath
 from nnvm.formats.given_params import match_params
 from nnvm.frontend.compiled import Args, Compiled, Kwargs
 from nnvm.frontend.trace import Trace
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names, visible_outputs
 from nnvm.ir.registry import suggest
 from nnvm.ir.shapes import bind_names
-from nnvm.ir.symbol import Group, Symbol
 from nnvm.ir.variables import index_by_name
 from nnvm.loading import read_model, write_model
 from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import cast_arguments
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.symbol import Group, Symbol
 from nnvm.variables import VariableSpace
 from nnvm.variables import load as load_variables
 from nnvm.variables.binding import Binding, Role

@@ -11,10 +11,10 @@ from nnvm._core.graph.values import Attrs
 from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.naming import visible_outputs
 from nnvm.ir.sources import new_variable
-from nnvm.ir.symbol import symbol_of
 from nnvm.model import Model, compile
 from nnvm.ops import OPERATORS, Operator
 from nnvm.symbol.building import bind_values, symbol_function
+from nnvm.symbolic.symbol import symbol_of
 
 _MOST_SETTINGS_KEPT = 256
 

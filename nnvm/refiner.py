@@ -15,15 +15,15 @@ from nnvm.errors import ArgumentError, IndexingError, InvalidValueError, ShapeEr
 from nnvm.ir.dtypes import DType
 from nnvm.ir.dynamic_attributes import static_name
 from nnvm.ir.environment import GRAPH_VERSION, Environment, RuleContext, Settings
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import node_names
 from nnvm.ir.operator import Operator
 from nnvm.ir.registry import OPERATORS, get_operator
-from nnvm.ir.shape import Shape
 from nnvm.ir.shapes import PartialShape, merge_shapes, partial_shape, relax_shapes
 from nnvm.ir.sources import constant, variable
-from nnvm.ir.symbol import Composable
 from nnvm.ops.functions import FunctionLibrary
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.shape import Shape
+from nnvm.symbolic.symbol import Composable
 
 Types = tuple[TensorType, ...]
 

@@ -15,10 +15,11 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.graph.windows import identity_window
 from nnvm.errors import GradientError, ShapeError
-from nnvm.ir.decomposition import Decomposer, build_subgraph
+from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir.deferred import Deferred, NotYet, Request
 from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
 from nnvm.ir.environment import GraphEnvironment
-from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.operator import Attribute, Traits
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Subgraph, as_subgraph
 from nnvm.ops.assembly import add_n
@@ -145,26 +146,26 @@ add_cotangents = _SlowPaths.total
 
 def decompose_and_differentiate(
     rewriter: Rewriter, index: IndexedGraph, heads: int, seeds: Sequence[Entry]
-) -> list[Entry] | None:
+) -> list[Entry]:
     """The gradients of the first `heads` outputs with respect to the others.
 
-    It is None if `rewriter` leaves a shape unknown.
+    It raises `NotYet` if `rewriter` leaves a shape unknown.
     """
     ys, xs = index.outputs[:heads], index.outputs[heads:]
     for x in sorted(set(xs), key=index.entry_id):
         if not rewriter(x).type.is_static:
-            return None
+            raise NotYet
         # A variable that stands for itself cannot be confused with anything.
         if rewriter(x) is not x or x.node.op is not variable:
             rewriter.override(x, mark(rewriter(x)))
     ys, xs = tuple(map(rewriter, ys)), tuple(map(rewriter, xs))
     if not all(x.type.is_static for x in (*ys, *seeds)):
-        return None
+        raise NotYet
     primitives = index if (*ys, *xs) == index.outputs else IndexedGraph([*ys, *xs])
     if not all(map_types(lambda known: known.is_static, declared_types(primitives))):
-        return None
+        raise NotYet
     if any(op.expand and op.fusion == Fusion.COMPOSITE for op in primitives.operators):
-        return None  # it waits for a value or a library
+        raise NotYet  # it waits for a value or a library
     fitted = [_fit_seed(seed, y) for seed, y in zip(seeds, ys, strict=True)]
     return _gradients(primitives, xs, fitted)
 
@@ -187,10 +188,11 @@ def _infer_deferred(*types: TensorType, body: Subgraph, heads: int) -> list[Tens
     return [TensorType(x.shape, x.dtype) for x in xs]
 
 
-def _expand_deferred(node: Node, decomposer: Decomposer) -> list[Entry] | None:
-    body, heads = node.attrs["body"], node.attrs["heads"]
-    arguments, seeds = node.inputs[: len(body.inputs)], node.inputs[len(body.inputs) :][:heads]
-    rewriter = body.rewriter(arguments, decomposer.rule)
+def _build_gradients(request: Request) -> list[Entry]:
+    body, heads = request.attrs["body"], request.attrs["heads"]
+    count = len(body.inputs)
+    arguments, seeds = request.inputs[:count], request.inputs[count:][:heads]
+    rewriter = body.rewriter(arguments, request.decomposer.rule)
     return decompose_and_differentiate(rewriter, body.index, heads, seeds)
 
 
@@ -203,14 +205,14 @@ def _hint_from_body(*types: TensorType, body: Subgraph, heads: int) -> list[Tens
     return [inside.type_of(node) if node in body.index else given[node] for node in given]
 
 
-deferred_gradient = Operator(
+deferred_gradient = Deferred(
     "_gradient",
+    _build_gradients,
     inputs=("*arguments_seeds_and_xs",),
     attrs={"body": Attribute(as_subgraph), "heads": Attribute(operator.index)},
     num_outputs=lambda body, heads: max(len(body.outputs) - max(heads, 0), 1),
     traits=Traits(reads_context=True),
     infer=lambda *types, context, **attrs: _infer_deferred(*types, **attrs),
     hint_inputs=_hint_from_body,
-    expand=_expand_deferred,
     doc="Gradients that wait for shapes. The body's outputs are `heads` ys, and then the xs.",
 )

@@ -12,9 +12,9 @@ from nnvm._core.graph.node import Node
 from nnvm._support.extras import require
 from nnvm.chunked.jobs import SMALL_ARRAY, Data, Jobs, Ref
 from nnvm.chunked.tokens import token_of
-from nnvm.ir.graph import Graph
 from nnvm.ir.subgraph import Subgraph
 from nnvm.passes.splitting.geometry import Chunks
+from nnvm.symbolic.graph import Graph
 
 _PURPOSE = "a Dask argument"
 dask_array = require("dask.array", _PURPOSE)

@@ -17,9 +17,9 @@ from nnvm.frontend.results import Deferred, Results, is_array
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.graph import Graph
 from nnvm.ir.sources import new_variable
 from nnvm.passes.splitting.geometry import Chunks, Scale
+from nnvm.symbolic.graph import Graph
 
 _NO_WRITES = (
     "a call on Dask arrays is lazy, so it cannot write to its arguments or variables; work on a "

@@ -25,10 +25,10 @@ from nnvm.config import get_num_threads, set_num_threads
 from nnvm.errors import ArgumentError, InvalidValueError, MissingPackageError, ShapeError
 from nnvm.formats.files import replacing
 from nnvm.formats.signature import Inputs, declare, result_names, weights_of, without_order
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
 from nnvm.ir.shapes import bind_names
 from nnvm.model import Model, load
+from nnvm.symbolic.graph import Graph
 from nnvm.variables.values import Array
 
 _MOST_INPUTS_LISTED = 12

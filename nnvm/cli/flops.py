@@ -7,7 +7,6 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.graph import Graph
 from nnvm.ir.operator import Replacement
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.elementwise import astype, copy
@@ -15,6 +14,7 @@ from nnvm.ops.network.convolution import convolution, convolution_transpose
 from nnvm.ops.network.correlation import correlation
 from nnvm.ops.network.dense import dense
 from nnvm.ops.products import matmul
+from nnvm.symbolic.graph import Graph
 
 # Decomposing may list something for each position of an axis, whose size a file merely declares.
 _LONGEST_DECOMPOSED = 2**22

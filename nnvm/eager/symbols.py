@@ -13,7 +13,7 @@ from nnvm._core.graph.values import numeric_dtype
 from nnvm.errors import ArgumentError, GradientError, InvalidValueError
 from nnvm.ir.naming import checked_name
 from nnvm.ir.sources import new_variable
-from nnvm.ir.symbol import Symbol
+from nnvm.symbolic.symbol import Symbol
 
 
 def get_symbol(x: Any, names: Mapping[str, Any] | None = None) -> Symbol:

@@ -10,8 +10,8 @@ from nnvm.errors import FormatError
 from nnvm.formats import npz
 from nnvm.formats.files import Budget, decode_text, reading
 from nnvm.formats.graph_json import load_json
-from nnvm.ir.graph import Graph
-from nnvm.ir.json_text import parse_json
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.json_text import parse_json
 
 VERSION = 1
 

@@ -6,11 +6,11 @@ from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.schedule.schedule import Role
 from nnvm._support.extras import require
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import constant, variable
 from nnvm.passes.inference import entry_types
 from nnvm.passes.printing import describe_attrs
+from nnvm.symbolic.graph import Graph
 
 _LONGEST_LINE = 48
 _GROUP_STYLE = {"labeljust": "l", "labelloc": "b", "style": "rounded,filled", "color": "#fff2cc"}

@@ -14,10 +14,7 @@ from nnvm._core.graph.values import Attrs
 from nnvm._support.collection import collection_paused
 from nnvm.errors import ArgumentError, FormatError, NNVMError
 from nnvm.formats.node_attributes import read_value, spell_value
-from nnvm.ir.attribute_types import decode_attr, register_attr_type
 from nnvm.ir.environment import GRAPH_VERSION
-from nnvm.ir.graph import Graph
-from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import node_names
 from nnvm.ir.operator import Operator
 from nnvm.ir.pass_registry import register
@@ -28,6 +25,9 @@ from nnvm.ir.subgraph import MAX_SUBGRAPH_NESTING, Subgraph, as_subgraph
 from nnvm.ir.variables import index_by_name, reserve_names
 from nnvm.ops.functions import Definition, FunctionLibrary
 from nnvm.passes.verification import check_node
+from nnvm.symbolic.attribute_types import decode_attr, register_attr_type
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.json_text import parse_json
 
 VERSION_KEY = "nnvm_format_version"
 

@@ -14,7 +14,6 @@ from nnvm.errors import ArgumentError, NNVMError
 from nnvm.ir.dims import Dim, multiply_dims
 from nnvm.ir.dtypes import DType
 from nnvm.ir.environment import GraphEnvironment, Settings
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate, output_names
 from nnvm.ir.registry import suggest
 from nnvm.ir.shapes import merge_types, partial_shape
@@ -24,6 +23,7 @@ from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import cast_arguments, fit_arguments
 from nnvm.ops.network.convolution import convolution, convolution_transpose
 from nnvm.ops.network.dense import dense
+from nnvm.symbolic.graph import Graph
 from nnvm.variables import VariableSpace
 from nnvm.variables.values import Array
 

@@ -1,10 +1,10 @@
-"""What importers share: what a translation may ask of a symbol, and how it waits or fails.
+"""What importers share: what a translation may ask of a symbol, and how it fails.
 
-An importer catches `NotYet`, and builds a composite node that runs the translation again later.
+What is not known raises `NotYet`, and the importer then builds a deferred node.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,21 +14,15 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import MAX_RANK, format_shape
 from nnvm.errors import InvalidValueError, NNVMError
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.deferred import NotYet, Request
 from nnvm.ir.dims import Dim
-from nnvm.ir.environment import Environment
+from nnvm.ir.evaluation import Value
 from nnvm.ir.naming import abbreviate
 from nnvm.ir.shapes import Dims
 from nnvm.ops.functions import MAX_OUTPUTS
 
 Array = Any  # a symbol, which NumPy's functions take
-Finder = Callable[[Entry], Any]
-
-
-class NotYet(Exception):
-    """The translation needs to know more. It may tell what the shape of `entry` has to be."""
-
-    def __init__(self, entry: Entry | None = None, shape: Dims | None = None) -> None:
-        self.entry, self.shape = entry, shape
 
 
 def dims_of(x: Array) -> Dims:
@@ -54,41 +48,32 @@ def shape_of(x: Array) -> tuple[int, ...]:
     return tuple(size_of(x, axis) for axis in range(rank_of(x)))
 
 
-def _find(entry: Entry) -> Any:
-    return Environment().values.find(entry)
-
-
-_FINDERS: ContextVar[tuple[Finder, Finder | None]] = ContextVar(
-    "nnvm.finders", default=(_find, None)
-)
+_NO_REQUEST = Request((), {}, Decomposer())
+_REQUEST = ContextVar("nnvm.request", default=_NO_REQUEST)
 
 
 @contextlib.contextmanager
-def answering(peek: Finder = _find, demand: Finder | None = None) -> Iterator[None]:
-    """Sets where values come from. `peek` may know them in part; `demand` may run the graph."""
-    token = _FINDERS.set((peek, demand))
+def answering(request: Request) -> Iterator[None]:
+    """Sets the request through which translations ask for values."""
+    token = _REQUEST.set(request)
     try:
         yield
     finally:
-        _FINDERS.reset(token)
+        _REQUEST.reset(token)
 
 
-def _exact(value: Any) -> NDArray[Any] | None:
+def _exact(value: Value | None) -> NDArray[Any] | None:
     return None if value is None or np.asarray(value).dtype == object else np.asarray(value)
 
 
 def known_value(x: Array) -> NDArray[Any] | None:
     """The value, if constants and shapes decide it."""
-    return _exact(_FINDERS.get()[0](x.to_entry()))
+    return _exact(_REQUEST.get().decomposer.partial_value(x.to_entry()))
 
 
 def value_of(x: Array) -> NDArray[Any]:
     """The value. If a run has to compute it, each new one makes a new plan."""
-    peek, demand = _FINDERS.get()
-    value = _exact((demand or peek)(x.to_entry()))
-    if value is None:
-        raise NotYet
-    return value
+    return np.asarray(_REQUEST.get().value_of(x.to_entry()))
 
 
 def items_of(x: Array) -> list[Any]:
@@ -103,7 +88,7 @@ def sizes_in(x: Array) -> list[Dim]:
     entry = x.to_entry()
     if not 0 <= entry.type.size <= MAX_RANK:
         raise NotYet
-    value = _FINDERS.get()[0](entry)
+    value = _REQUEST.get().decomposer.partial_value(entry)
     return [None] * entry.type.size if value is None else list(np.ravel(value).tolist())
 
 

@@ -20,7 +20,7 @@ from nnvm.frontend.pickling import reduce_compiled
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.standalone import StandaloneTrace
 from nnvm.frontend.trace import SeparateLocks, Trace
-from nnvm.ir.graph import Graph
+from nnvm.symbolic.graph import Graph
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

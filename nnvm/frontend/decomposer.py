@@ -52,7 +52,7 @@ class TracingDecomposer(Decomposer):
             return None
         return special_errors.reporting(node.op, actions)(*node.inputs).outputs
 
-    def value_of(self, entry: Entry, reader: Node) -> Any:
+    def value_of(self, entry: Entry, reader: Node | None) -> Any:
         """A second selection by one mask asks the same again, and needs no second stage."""
         node = entry.node
         is_repeatable = node.op.pure and node.inputs
@@ -61,9 +61,9 @@ class TracingDecomposer(Decomposer):
             self._values[question] = self._decide(entry, reader)
         return self._values[question]
 
-    def _decide(self, entry: Entry, reader: Node) -> Any:
+    def _decide(self, entry: Entry, reader: Node | None) -> Any:
         # Held, so that the next stage need not compute them again.
-        operands = [Tracer(self._trace, x) for x in reader.inputs]
+        operands = [Tracer(self._trace, x) for x in reader.inputs] if reader else []
         value = self._trace.decide(entry, bits_of)
         del operands
         return value

@@ -12,7 +12,7 @@ from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import format_shape
 from nnvm._core.schedule.schedule import Role, Schedule, Step
 from nnvm.frontend.stages import Link
-from nnvm.ir.graph import Graph
+from nnvm.symbolic.graph import Graph
 
 _MOST_RUNS, _MEASURING_SECONDS = 20, 0.2
 

@@ -20,9 +20,9 @@ from nnvm.errors import TraceError
 from nnvm.frontend.footprint import Footprint
 from nnvm.frontend.nans import blame_nan, has_nan
 from nnvm.frontend.recording import Recording
-from nnvm.ir.graph import Graph
 from nnvm.ir.sources import new_variable
 from nnvm.passes.execution import PLANNING
+from nnvm.symbolic.graph import Graph
 
 Outcome = Callable[[Any], Hashable]
 

@@ -13,9 +13,9 @@ from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import CAPTURED, Trace
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.graph import Graph
 from nnvm.ops.mutation import assign
 from nnvm.ops.views import as_weak, strong
+from nnvm.symbolic.graph import Graph
 
 
 class StandaloneTrace(Trace):

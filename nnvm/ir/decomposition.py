@@ -10,6 +10,7 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.rules import SkipPrimitives, call_operator_rule
 from nnvm._core.graph.values import TensorType
 from nnvm.ir.environment import Environment
+from nnvm.ir.evaluation import Value
 from nnvm.ir.operator import Replacement
 from nnvm.ir.sources import new_variable
 from nnvm.ir.subgraph import Subgraph
@@ -48,9 +49,13 @@ class Decomposer:
     def inline(self, body: Subgraph, arguments: Sequence[Entry]) -> list[Entry]:
         return body(*arguments, rule=self.rule)
 
-    def value_of(self, entry: Entry, reader: Node) -> Any:
+    def partial_value(self, entry: Entry) -> Value | None:
+        """What constants and shapes decide of a value. Some items may be named sizes or None."""
+        return Environment().values.find(entry)
+
+    def value_of(self, entry: Entry, reader: Node | None) -> Value | None:
         """The value that `reader` cannot be decomposed without, or None if it is not known yet."""
-        value = Environment().values.find(entry)
+        value = self.partial_value(entry)
         return None if value is None or np.asarray(value).dtype == object else value
 
 

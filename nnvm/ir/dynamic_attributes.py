@@ -18,7 +18,7 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Handle, Node, Op, as_entry
 from nnvm._core.graph.values import MAX_RANK, TensorType, format_shape
 from nnvm.errors import ArgumentError, DTypeError, NNVMError, ShapeError
-from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.deferred import Deferred, Request
 from nnvm.ir.dims import canonical, is_never_negative
 from nnvm.ir.environment import RuleContext
 from nnvm.ir.operator import Attribute, Dynamic, Operator, Traits
@@ -130,8 +130,9 @@ def _twin(op: Operator) -> Operator:
 
 
 def _new_twin(op: Operator) -> Operator:
-    return Operator(
+    return Deferred(
         _PREFIX + op.name,
+        functools.partial(_build_static, op),
         inputs=("*values_and_inputs",),
         attrs={
             name: Attribute(functools.partial(_convert_static, each.convert), each.default)
@@ -141,7 +142,6 @@ def _new_twin(op: Operator) -> Operator:
         traits=Traits(reads_context=True),
         infer=functools.partial(_infer, op),
         reference=functools.partial(_reference, op),
-        expand=functools.partial(_expand, op),
     )
 
 
@@ -181,13 +181,12 @@ def _reference(op: Operator, *values: Any, **attrs: Any) -> Any:
     return op.reference(*values[count:], **given)
 
 
-def _expand(op: Operator, node: Node, decomposer: Decomposer) -> Node | None:
-    count = _count_holes(op, node.attrs, len(node.inputs))
-    values = [decomposer.value_of(entry, node) for entry in node.inputs[:count]]
-    if any(value is None for value in values):
-        return None
-    attrs = _fill(node.attrs, [np.asarray(value).tolist() for value in values])
-    return Node(op, node.inputs[count:], op.parse_attrs(attrs), node.name)
+def _build_static(op: Operator, request: Request) -> Sequence[Entry]:
+    count = _count_holes(op, request.attrs, len(request.inputs))
+    values = [np.asarray(request.value_of(x)).tolist() for x in request.inputs[:count]]
+    attrs = op.parse_attrs(_fill(request.attrs, values))
+    name = request.node.name if request.node else None
+    return Node(op, request.inputs[count:], attrs, name).outputs
 
 
 def _infer(op: Operator, *types: TensorType, context: RuleContext, **attrs: Any) -> TensorType:

@@ -10,7 +10,7 @@ from nnvm.ir.registry import suggest
 from nnvm.ir.structure_attrs import BY_INPUT_ATTRS, DERIVED_ATTRS, carried_over
 
 if TYPE_CHECKING:
-    from nnvm.ir.graph import Graph
+    from nnvm.symbolic.graph import Graph
 
 PassBody = Callable[["Graph"], "Graph"]
 

@@ -6,6 +6,7 @@ from nnvm._core.graph.node import ROLES, Entry, Fusion, Node
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
 from nnvm.ir.dtypes import DType
 from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import PartialShape, optional, partial_shape
 
 variable = Operator(
@@ -34,6 +35,12 @@ ROLES.literal = constant
 
 def new_variable(name: str, shape: PartialShape, dtype: DType | None) -> Node:
     return Node(variable, (), variable.parse_attrs({"shape": shape, "dtype": dtype}), name)
+
+
+def placeholder(known: TensorType) -> Entry:
+    """A new variable of this type, to run a rule on."""
+    node = new_variable("input", known.shape, known.dtype)
+    return OPERATORS["_as_weak"](node) if known.weak else node
 
 
 def scalar_value(entry: Entry) -> Any:

@@ -7,10 +7,10 @@ from nnvm._core.graph.windows import keeps_order
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.schedule.placement import place_alias
 from nnvm._core.schedule.schedule import Placement, compact_strides
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops.elementwise import copy
 from nnvm.ops.views import reshape
+from nnvm.symbolic.graph import Graph
 
 _ALIASES = (Fusion.VIEW, Fusion.RESHAPE)
 _NEED_MEMORY = (Fusion.OPAQUE, Fusion.RESHAPE)

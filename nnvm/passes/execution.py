@@ -9,12 +9,12 @@ from nnvm._core.schedule.address_space import AddressSpace
 from nnvm._core.schedule.fusion import fuse
 from nnvm._core.schedule.lowering import lower
 from nnvm._core.schedule.placement import place_entries
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.subgraph import Subgraph
 from nnvm.passes import loops, products, scalars, seams  # noqa: F401 - their passes are part of Fuse
 from nnvm.passes.lowering import lower_work
 from nnvm.passes.lowering.control import BodyPlan
+from nnvm.symbolic.graph import Graph
 
 _REWRITES = (
     "SimplifyToRun",

@@ -1,5 +1,6 @@
 """Gradients of symbols and graphs, whose shapes may not be known yet."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,13 +14,14 @@ from nnvm.autodiff.reverse_mode import (
     deferred_gradient,
 )
 from nnvm.errors import GradientError, PassError
-from nnvm.ir.attribute_types import entries_in
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.graph import Graph
+from nnvm.ir.deferred import NotYet
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Subgraph, subgraphs_in
 from nnvm.ir.variables import index_by_name, writers
+from nnvm.symbolic.attribute_types import entries_in
+from nnvm.symbolic.graph import Graph
 
 
 @register("Gradient", change_graph=True, graph_attrs=["grad_ys", "grad_xs"])
@@ -64,7 +66,8 @@ def differentiate(
     is_ready = not intermediates and all(node.type.is_static for node in index.variables)
     if is_ready and not _has_users_rules(index):
         rewriter = Rewriter(Decomposer().rule, keep_order=False)
-        found = decompose_and_differentiate(rewriter, index, len(ys), seeds)
+        with contextlib.suppress(NotYet):
+            found = decompose_and_differentiate(rewriter, index, len(ys), seeds)
     if found is None:
         # What only control dependencies lead to stays an input that need not be given.
         needed = IndexedGraph(map(Rewriter(keep_order=False), index.outputs))

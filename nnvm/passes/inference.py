@@ -11,14 +11,14 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType, numeric_dtype
 from nnvm.errors import NNVMError, PassError
 from nnvm.ir.environment import GraphEnvironment, Settings
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.registry import suggest
-from nnvm.ir.shape import Shape
 from nnvm.ir.shapes import merge_types, partial_shape
 from nnvm.ir.structure_attrs import DERIVED_ATTRS
 from nnvm.ir.variables import redeclared
 from nnvm.ops.functions import fit_arguments
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.shape import Shape
 
 DERIVED_ATTRS.update(["shape_num_unknown_nodes", "dtype_num_unknown_nodes"])
 

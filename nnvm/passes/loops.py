@@ -7,13 +7,13 @@ from typing import Any
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.batching import batch_graph
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import new_variable
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.control import scan
 from nnvm.ops.control_rules import MOST_HISTORY_BYTES
 from nnvm.ops.ufuncs import exp
+from nnvm.symbolic.graph import Graph
 
 _FEWEST_STEPS, _LARGEST_HOISTED = 16, 8
 _UNROLLED_COST, _MOST_UNROLLED = 32, 8

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion
 from nnvm._core.schedule.memory import EXTERNAL, UNKNOWN_SIZE, plan_storage
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
-from nnvm.ir.shape import Shape
 from nnvm.ir.structure_attrs import DERIVED_ATTRS
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.shape import Shape
 
 _PROVIDES = (
     "storage_id",

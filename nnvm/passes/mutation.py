@@ -8,9 +8,9 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import PassError
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.variables import writers, written_entries
+from nnvm.symbolic.graph import Graph
 
 
 class _History:

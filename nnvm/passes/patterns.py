@@ -10,11 +10,11 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import NNVMError, PassError
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.shapes import merge_types
 from nnvm.ir.sources import constant, new_variable, scalar_value, variable
-from nnvm.ir.symbol import Symbol
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.symbol import Symbol
 
 Replace = Callable[..., Any]
 Bindings = dict[Node, Entry]

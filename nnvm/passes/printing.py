@@ -7,10 +7,10 @@ from typing import Any
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm.ir.dynamic_attributes import Slice
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Subgraph
+from nnvm.symbolic.graph import Graph
 
 
 @register("PrintGraphIR", provides=["graphir"])

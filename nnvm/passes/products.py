@@ -7,13 +7,13 @@ from typing import NamedTuple
 from nnvm._core.graph.node import Entry, Node, attribute_to
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.windows import broadcast_window, compose_windows, is_permutation
-from nnvm.ir.graph import Graph
 from nnvm.ir.operator import Operator
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import scalar_value
 from nnvm.ops import ufuncs
 from nnvm.ops.epilogues import TERMS, Product
 from nnvm.ops.views import FIXED, broadcast_to, reshape, strided, view
+from nnvm.symbolic.graph import Graph
 
 _STEPS = (ufuncs.add, ufuncs.subtract, ufuncs.multiply, ufuncs.maximum, ufuncs.minimum)
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from nnvm._core.codegen.recipes import find_recipe
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry, attribute_to
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops.pieces import assemble
 from nnvm.ops.ufuncs import exp
 from nnvm.ops.views import strided
+from nnvm.symbolic.graph import Graph
 
 # The most elements of an array that is taken apart: if its operation is cheap, and if it is not.
 _LARGEST_CHEAP, _LARGEST_COSTLY = 12, 4

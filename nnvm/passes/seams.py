@@ -12,12 +12,12 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry, attribute_to
 from nnvm._core.graph.rewrite import Rewriter
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ops import boxes
 from nnvm.ops.boxes import Box
 from nnvm.ops.pieces import assemble
 from nnvm.ops.views import broadcast_to, view
+from nnvm.symbolic.graph import Graph
 
 # Below this many elements for each axis, the loops of the border cost more than the copies.
 _SMALLEST_BY_RANK = {1: 768, 2: 16384, 3: 65536, 4: 262144}

@@ -10,9 +10,9 @@ from nnvm._core.graph.rules import (
     Simplify,
 )
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.graph import Graph
 from nnvm.ir.operator import NodeRule
 from nnvm.ir.pass_registry import register
+from nnvm.symbolic.graph import Graph
 
 
 def _decomposition(graph: Graph) -> Rule:

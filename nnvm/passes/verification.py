@@ -3,13 +3,13 @@
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Node
 from nnvm.errors import InvalidValueError, NNVMError
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import variable
 from nnvm.ir.structure_attrs import PER_ENTRY_ATTRS
 from nnvm.ir.subgraph import subgraphs_in
 from nnvm.ir.variables import index_by_name
 from nnvm.passes.inference import entry_types
+from nnvm.symbolic.graph import Graph
 
 
 @register("Verify")

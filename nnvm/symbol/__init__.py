@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnvm.ir.symbol import Group, Symbol
 from nnvm.ops import OPERATORS
 from nnvm.ops.functions import FunctionLibrary
 from nnvm.ops.network import catalogue  # noqa: F401
 from nnvm.symbol.building import Variable, attr_scope, gradients, name_scope, symbol_function
 from nnvm.symbol.functions import Function, call
+from nnvm.symbolic.symbol import Group, Symbol
 
 __all__ = [
     "Function",

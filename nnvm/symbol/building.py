@@ -13,8 +13,8 @@ from nnvm.ir.dispatch import NumPyDispatch
 from nnvm.ir.naming import checked_name, scoped_name, visible_outputs
 from nnvm.ir.operator import Operator
 from nnvm.ir.sources import new_variable, variable
-from nnvm.ir.symbol import Group, Symbol, as_user_attrs, symbol_of
 from nnvm.passes.gradient import differentiate
+from nnvm.symbolic.symbol import Group, Symbol, as_user_attrs, symbol_of
 
 
 def Variable(

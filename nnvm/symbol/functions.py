@@ -5,10 +5,10 @@ from typing import Any
 from nnvm.errors import ArgumentError
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Subgraph
-from nnvm.ir.symbol import Group
 from nnvm.ir.variables import index_by_name, writers
 from nnvm.ops import functions
 from nnvm.symbol.building import apply_operator
+from nnvm.symbolic.symbol import Group
 
 
 class Function(functions.Definition):

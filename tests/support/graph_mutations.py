@@ -103,7 +103,7 @@ def _changed_array(fields, rng):
 
 
 def _change_own_attribute(node, rng):
-    known = nnvm.ops.registry.get_operator(node["op"]).attrs
+    known = nnvm.ops.get_operator(node["op"]).attrs
     if not known:
         return
     key, attrs = rng.choice(list(known)), node.setdefault("attrs", {})

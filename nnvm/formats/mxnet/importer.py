@@ -23,13 +23,13 @@ from nnvm.formats.mxnet.symbol_json import (
 )
 from nnvm.formats.mxnet.translation import TRANSLATIONS, Translation
 from nnvm.formats.translating import list_problems
-from nnvm.ir.graph import Graph
 from nnvm.ir.operator import REQUIRED
 from nnvm.ir.shapes import PartialShape
 from nnvm.ir.sources import new_variable
 from nnvm.ir.variables import index_by_name, reserve_names
 from nnvm.ops.elementwise import copy
 from nnvm.ops.functions import CASTING
+from nnvm.symbolic.graph import Graph
 
 Weights = Mapping[Any, NDArray[Any]]
 

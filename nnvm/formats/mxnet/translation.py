@@ -1,8 +1,8 @@
 """How one of MXNet's operators becomes ours.
 
 A translation is a function of symbols, with the attributes as its keyword-only parameters. It runs
-when the file is loaded. If it asks for a rank or a size that is not known yet, it becomes one
-composite node instead, which runs it again to infer shapes and to decompose.
+when the file is loaded. If it asks for a rank or a size that is not known yet, it becomes a
+deferred node instead.
 """
 
 import functools
@@ -10,21 +10,20 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm.errors import ArgumentError, ShapeError
 from nnvm.formats.mxnet import PREFIX
 from nnvm.formats.mxnet.attributes import Parser, parser_for
-from nnvm.formats.translating import Array, NotYet, blaming_attributes, shape_of
+from nnvm.formats.translating import Array, blaming_attributes, shape_of
+from nnvm.ir.decomposition import Decomposer
+from nnvm.ir.deferred import Deferred, NotYet, Request
 from nnvm.ir.dims import Dim
-from nnvm.ir.environment import GraphEnvironment
-from nnvm.ir.operator import REQUIRED, Attribute, Operator
+from nnvm.ir.operator import REQUIRED, Attribute
 from nnvm.ir.registry import get_operator
 from nnvm.ir.shapes import merge_shapes
-from nnvm.ir.sources import new_variable
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.elementwise import cast
+from nnvm.symbolic.symbol import Symbol
 
 Rule = Callable[..., Any]
 
@@ -104,15 +103,16 @@ class Translation:
     def apply(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> Sequence[Entry]:
         """The results, which are all the outputs of one node."""
         try:
-            results = self._run(inputs, attrs)
+            results = self._build(Request(inputs, attrs, Decomposer()))
             if len(results) == 1:
                 return results
         except NotYet:
             pass
         return get_operator(PREFIX + self.name)(*inputs, **attrs).outputs
 
-    def _run(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> list[Entry]:
-        dtypes = self._dtypes([x.type for x in inputs], attrs)
+    def _build(self, request: Request) -> list[Entry]:
+        inputs, attrs = request.inputs, request.attrs
+        dtypes = self._dtypes(request.types, attrs)
         with blaming_attributes(inputs):
             found = self._function(*map(Symbol, inputs), **attrs)
             results = zip(found if isinstance(found, list) else [found], dtypes, strict=True)
@@ -124,43 +124,12 @@ class Translation:
         found = self._dtype(*types, **attrs)
         return found if isinstance(found, list) else [found] * self.count_outputs(**attrs)
 
-    def _try_out(
-        self, given: Sequence[TensorType], attrs: Mapping[str, Any]
-    ) -> tuple[list[TensorType], list[TensorType] | None]:
-        """The types of the inputs, with what is expected of them, and of the results if it runs."""
-        types = list(given)
-        while all(known.dtype is not None for known in types):
-            inputs = [new_variable("input", known.shape, known.dtype) for known in types]
-            try:
-                results = self._run(inputs, attrs)
-                found = GraphEnvironment(IndexedGraph([*inputs, *results]), {})
-                return list(map(found.type_of, inputs)), list(map(found.type_of, results))
-            except NotYet as need:
-                if need.entry not in inputs:
-                    break
-                position = inputs.index(need.entry)
-                shape = merge_shapes(types[position].shape, need.shape)
-                if shape == types[position].shape:
-                    break
-                types[position] = TensorType(shape, types[position].dtype)
-        return types, None
-
-    def _infer(self, *types: TensorType, **attrs: Any) -> list[TensorType]:
+    def _partial_types(self, request: Request) -> list[TensorType]:
+        types, attrs = request.types, request.attrs
         dtypes = self._dtypes(types, attrs)
-        if results := self._try_out(types, attrs)[1]:
-            return results
         has_ranks = all(known.shape is not None for known in types)
         shape = self._shape(*types, **attrs) if self._shape and has_ranks else None
         return [TensorType(shape, dtype) for dtype in dtypes]
-
-    def _hint(self, *types: TensorType, **attrs: Any) -> Sequence[TensorType]:
-        return () if all(known.is_static for known in types) else self._try_out(types, attrs)[0]
-
-    def _decompose(self, node: Node) -> list[Entry] | None:
-        try:
-            return self._run(node.inputs, node.attrs)
-        except NotYet:  # only an exporter asks while sizes are open
-            return None
 
     def register(self) -> None:
         attrs = {
@@ -169,14 +138,14 @@ class Translation:
             )
             for key, parse in self.parsers.items()
         }
-        Operator(
+        Deferred(
             PREFIX + self.name,
+            self._build,
             inputs=("*inputs",),
             attrs=attrs,
             num_outputs=self.count_outputs,
-            infer=self._infer,
-            hint_inputs=self._hint,
-            decompose=self._decompose,
+            partial_types=self._partial_types,
+            lends_shapes=True,
         )
 
 

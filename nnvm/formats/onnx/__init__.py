@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from nnvm.ir.graph import Graph
 from nnvm.ir.registry import LAZY_OPERATORS
+from nnvm.symbolic.graph import Graph
 
 if TYPE_CHECKING:
     from nnvm.variables import VariableSpace

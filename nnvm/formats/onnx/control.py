@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
+from nnvm._core.graph.node import Entry, Fusion, as_entry
 from nnvm._core.graph.values import MAX_RANK, TensorType
 from nnvm.errors import DTypeError, InvalidValueError, NNVMError, ShapeError
 from nnvm.formats.onnx import PREFIX
 from nnvm.formats.onnx.dtypes import INT64
 from nnvm.ir.decomposition import Decomposer, build_subgraph
+from nnvm.ir.deferred import Deferred, Request
 from nnvm.ir.environment import GraphEnvironment, RuleContext
-from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.operator import Attribute, Traits
 from nnvm.ir.shapes import merge_types, relax_shapes
 from nnvm.ir.sources import constant
 from nnvm.ir.subgraph import Subgraph, as_subgraph
@@ -97,29 +98,28 @@ def _infer_branch(
     return _in_common(_results(if_true, types[1:]), _results(if_false, types[1:]))
 
 
-def _expand_branch(node: Node, decomposer: Decomposer) -> Sequence[Entry] | None:
-    flag, *outer = node.inputs
+def _build_branch(request: Request) -> Sequence[Entry]:
+    (flag, *outer), attrs = request.inputs, request.attrs
     if not as_constant(flag):
         closure = _Closure(outer)
         if_true, if_false = (
-            _as_primitives(closure.passed, lambda *x, key=key: node.attrs[key](*closure.bind(x)[0]))
+            _as_primitives(closure.passed, lambda *x, key=key: attrs[key](*closure.bind(x)[0]))
             for key in ("if_true", "if_false")
         )
         if if_true and if_false and _types(if_true.outputs) == _types(if_false.outputs):
             return control.cond(flag, *closure.passed, if_true=if_true, if_false=if_false).outputs
-    if (holds := decomposer.value_of(flag, node)) is None:
-        return None
-    return decomposer.inline(node.attrs["if_true" if holds else "if_false"], outer)
+    taken = attrs["if_true" if request.value_of(flag) else "if_false"]
+    return request.decomposer.inline(taken, outer)
 
 
-branch = Operator(
+branch = Deferred(
     PREFIX + "If",
+    _build_branch,
     inputs=("condition", "*outer"),
     attrs=control.cond.attrs,
     num_outputs=lambda if_true, if_false: max(len(if_true.outputs), 1),
     traits=Traits(reads_context=True),
     infer=_infer_branch,
-    expand=_expand_branch,
 )
 
 
@@ -160,8 +160,10 @@ class _Loop:
     It gives whether to go on, the carry, and the rows to stack.
     """
 
-    def __init__(self, node: Node, decomposer: Decomposer) -> None:
-        self._node, self._decomposer, self._body = node, decomposer, node.attrs["body"]
+    def __init__(self, request: Request) -> None:
+        node = request.node
+        assert node is not None
+        self._request, self._node, self._body = request, node, node.attrs["body"]
         self._limit, self._starts = node.inputs[:2]
         parts = _parts(node.inputs, node.attrs["carries"], node.attrs["walked"])
         self._carried, self._walked, self._outer = parts
@@ -169,21 +171,21 @@ class _Loop:
         if len({x.shape[:1] for x in self._walked}) > 1 or () in [x.shape for x in self._walked]:
             raise ShapeError(f"it scans {_types(self._walked)}, which are not of one length")
 
-    def expand(self) -> Sequence[Entry] | None:
+    def build(self) -> Sequence[Entry]:
         likes = [*self._closure.passed, COUNTER, *self._carried, *map(row_of, _types(self._walked))]
         step, count = _as_primitives(likes, self._step), len(self._carried)
         if step is None or _types(step.outputs[2 : 2 + count]) != _types(self._carried):
             return self._unrolled()
         if Decomposer().value_of(step.outputs[0], self._node):
-            starts = self._decomposer.value_of(self._starts, self._node)
-            length = starts and self._decomposer.value_of(self._limit, self._node)
+            starts = self._request.value_of(self._starts)
+            length = starts and self._request.value_of(self._limit)
         elif self._walked:
             raise ShapeError("it scans its inputs, so it cannot also have a condition")
-        elif len(step.outputs) == 2 + count and not self._decomposer.is_differentiating:
+        elif len(step.outputs) == 2 + count and not self._request.decomposer.is_differentiating:
             return self._while(step)[2:]
         else:  # Stacks and reverse mode need the count of steps first, so they are taken twice.
-            length = self._decomposer.value_of(self._while(step)[1], self._node)
-        return None if length is None else self._scan(step, max(int(length), 0))
+            length = self._request.value_of(self._while(step)[1])
+        return self._scan(step, max(int(length), 0))
 
     def _step(self, *values: Entry) -> list[Entry]:
         outer, (number, *rest) = self._closure.bind(values)
@@ -218,7 +220,7 @@ class _Loop:
         if starts and goes_on and limit is not None and limit > MOST_UNROLLED_STEPS:
             raise _too_many_steps()
 
-    def _unrolled(self) -> Sequence[Entry] | None:
+    def _unrolled(self) -> Sequence[Entry]:
         goes_on, carried, rows = self._starts, self._carried, list[list[Entry]]()
         self._refuse_many_steps()
         for number in itertools.count():
@@ -226,15 +228,13 @@ class _Loop:
             kept = [*carried, *self._walked, *self._outer, *itertools.chain(*rows)]
             reader = self._node.with_inputs((self._limit, goes_on, *kept))
             is_due = logical_and(goes_on, less(np.int64(number), self._limit))
-            if (holds := self._decomposer.value_of(is_due, reader)) is None:
-                return None
-            if not holds:
+            if not self._request._replace(node=reader).value_of(is_due):
                 break
             if number == MOST_UNROLLED_STEPS:
                 raise _too_many_steps()
             taken = [strided(x, *index_window(x.shape, (number,))) for x in self._walked]
             inputs = [as_entry(np.int64(number)), *carried, *taken, *self._outer]
-            goes_on, *results = self._decomposer.inline(self._body, inputs)
+            goes_on, *results = self._request.decomposer.inline(self._body, inputs)
             carried = results[: len(carried)]
             rows.append(results[len(carried) :])
         stacks = [stack(*column) for column in zip(*rows, strict=True)]
@@ -252,8 +252,9 @@ def _no_rows(stacked: Entry) -> Entry:
     return as_entry(np.zeros((0, *row), stacked.dtype))
 
 
-loop = Operator(
+loop = Deferred(
     PREFIX + "Loop",
+    lambda request: _Loop(request).build(),
     inputs=("limit", "condition", "*values"),
     attrs={
         "body": Attribute(as_subgraph),
@@ -263,5 +264,4 @@ loop = Operator(
     num_outputs=lambda body, **_: max(len(body.outputs) - 1, 1),
     traits=Traits(reads_context=True),
     infer=_infer_loop,
-    expand=lambda node, decomposer: _Loop(node, decomposer).expand(),
 )

@@ -17,11 +17,11 @@ from nnvm.formats.onnx.scope import Scope, Source, literal
 from nnvm.formats.onnx.standard import opsets_of
 from nnvm.formats.onnx.structures import Value
 from nnvm.ir.dims import Dim
-from nnvm.ir.graph import Graph
 from nnvm.ir.shapes import PartialShape
 from nnvm.ir.sources import new_variable
 from nnvm.ir.variables import index_by_name, reserve_names
 from nnvm.ops.elementwise import copy
+from nnvm.symbolic.graph import Graph
 from nnvm.variables import Variable, VariableSpace
 
 # Before this version, every initializer had to be listed as an input too.

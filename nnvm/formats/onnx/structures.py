@@ -14,22 +14,16 @@ from nnvm.errors import FormatError
 from nnvm.formats.onnx.control import COUNTER, MOST_UNROLLED_STEPS, branch, loop, row_of
 from nnvm.formats.onnx.model_file import Proto
 from nnvm.formats.onnx.operators.shapes import moved_axis, pieces
-from nnvm.formats.translating import (
-    NotYet,
-    blaming_attributes,
-    items_of,
-    known_value,
-    rank_of,
-    size_of,
-)
+from nnvm.formats.translating import blaming_attributes, items_of, known_value, rank_of, size_of
+from nnvm.ir.deferred import NotYet
 from nnvm.ir.sources import new_variable
 from nnvm.ir.subgraph import Subgraph
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.assembly import concatenate, stack
 from nnvm.ops.functions import MAX_OUTPUTS
 from nnvm.ops.indexing import getitem
 from nnvm.ops.sizes import shape
 from nnvm.ops.views import reshape, squeeze
+from nnvm.symbolic.symbol import Symbol
 
 if TYPE_CHECKING:
     from nnvm.formats.onnx.scope import Scope

@@ -3,26 +3,25 @@
 A translation is a function of symbols, with None for an absent input and the attributes as its
 keyword-only parameters. It may also ask for the operator's `version` and the number of `outputs`.
 It runs when the file is loaded. If it needs a rank, a size or a value that is not known yet, it
-becomes one composite node instead, which runs it again to infer shapes and to decompose.
+becomes a deferred node instead.
 """
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nnvm._core.graph.node import Entry, Node, as_entry
+from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import ArgumentError
 from nnvm.formats.onnx import PREFIX
-from nnvm.formats.translating import NotYet, answering, blaming_attributes
+from nnvm.formats.translating import answering, blaming_attributes
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.environment import RuleContext
-from nnvm.ir.operator import REQUIRED, Attribute, Operator, Traits
+from nnvm.ir.deferred import Deferred, NotYet, Request
+from nnvm.ir.operator import REQUIRED, Attribute, Traits
 from nnvm.ir.shapes import integers
-from nnvm.ir.sources import new_variable
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.elementwise import astype, cast
 from nnvm.ops.functions import MAX_OUTPUTS
+from nnvm.symbolic.symbol import Symbol
 
 Rule = Callable[..., Any]
 
@@ -68,14 +67,14 @@ class Translation:
             elif parameter.kind is not parameter.VAR_POSITIONAL:
                 self.input_names.append(key)
         attrs = {key: Attribute(_as_setting, default) for key, default in self.defaults.items()}
-        self._waiting = Operator(
+        self._deferred = Deferred(
             PREFIX + name,
+            self._build,
             inputs=("*inputs",),
             attrs=attrs | {"outputs": Attribute(_as_setting, 1), "absent": Attribute(integers, ())},
             num_outputs=_count_outputs,
             traits=Traits(reads_context=True),
-            infer=self._infer,
-            expand=self._expand,
+            partial_types=self._partial_types,
         )
 
     def __call__(self, *inputs: Any, **attrs: Any) -> Any:
@@ -90,19 +89,19 @@ class Translation:
         absent = tuple(position for position, x in enumerate(inputs) if x is None)
         attrs = {**self.defaults, **attrs, "outputs": outputs, "absent": absent}
         try:
-            with answering():
-                return self._run(present, attrs)
+            return self._build(Request(present, attrs, Decomposer()))
         except NotYet:
-            return self._waiting(*present, **attrs).outputs
+            return self._deferred(*present, **attrs).outputs
 
-    def _call(self, rule: Rule, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> Any:
+    def _call(self, rule: Rule, request: Request) -> Any:
+        inputs, attrs = request.inputs, request.attrs
         symbols: list[Symbol | None] = list(map(Symbol, inputs))
         for position in attrs["absent"]:
             if not 0 <= position <= len(symbols):
                 raise ArgumentError(f"it has no input {position} that could be absent")
             symbols.insert(position, None)
         symbols += [None] * (len(self.input_names) - len(symbols))
-        with blaming_attributes(inputs):
+        with answering(request), blaming_attributes(inputs):
             try:
                 return rule(*symbols, **{key: attrs[key] for key in self.defaults})
             except AttributeError as error:
@@ -111,14 +110,15 @@ class Translation:
                     raise ArgumentError("an input that it needs is absent") from error
                 raise
 
-    def _dtypes(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> list[Any]:
+    def _dtypes(self, request: Request) -> list[Any]:
         dtype = self._dtype
         if dtype is None or callable(dtype):
-            dtype = self._call(dtype or (lambda x, *_, **attrs: x.dtype), inputs, attrs)
-        return _listed(dtype, attrs["outputs"])
+            dtype = self._call(dtype or (lambda x, *_, **attrs: x.dtype), request)
+        return _listed(dtype, request.attrs["outputs"])
 
-    def _run(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> list[Entry]:
-        dtypes, found = self._dtypes(inputs, attrs), self._call(self._function, inputs, attrs)
+    def _build(self, request: Request) -> list[Entry]:
+        attrs = request.attrs
+        dtypes, found = self._dtypes(request), self._call(self._function, request)
         results = list(map(as_entry, found if isinstance(found, list) else [found]))
         if len(results) < attrs["outputs"]:
             raise ArgumentError(f"it gives {len(results)} outputs here, not {attrs['outputs']}")
@@ -127,34 +127,15 @@ class Translation:
             for x, dtype in zip(results, dtypes, strict=False)
         ]
 
-    def _infer(self, *types: TensorType, context: RuleContext, **attrs: Any) -> list[TensorType]:
-        count = attrs["outputs"]
-        if any(known.dtype is None for known in types):
+    def _partial_types(self, request: Request) -> list[TensorType]:
+        count = request.attrs["outputs"]
+        if any(x.dtype is None for x in request.inputs):
             return [TensorType()] * count
-        inputs = [new_variable("input", known.shape, known.dtype) for known in types]
-
-        def peek(entry: Entry) -> Any:
-            return context.partial_value(inputs.index(entry)) if entry in inputs else None
-
-        with answering(peek):
-            try:
-                return [result.type for result in self._run(inputs, attrs)]
-            except NotYet:
-                shapes = _listed(self._shape_so_far(inputs, attrs), count)
-            return list(map(TensorType, shapes, self._dtypes(inputs, attrs)))
-
-    def _shape_so_far(self, inputs: Sequence[Entry], attrs: Mapping[str, Any]) -> Any:
         try:
-            return self._shape and self._call(self._shape, inputs, attrs)
+            shapes = self._shape and self._call(self._shape, request)
         except NotYet:
-            return None
-
-    def _expand(self, node: Node, decomposer: Decomposer) -> list[Entry] | None:
-        try:
-            with answering(demand=lambda entry: decomposer.value_of(entry, node)):
-                return self._run(node.inputs, node.attrs)
-        except NotYet:
-            return None
+            shapes = None
+        return list(map(TensorType, _listed(shapes, count), self._dtypes(request)))
 
 
 def step(name: str, **rules: Any) -> Callable[[Rule], Translation]:

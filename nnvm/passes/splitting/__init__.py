@@ -4,12 +4,12 @@ from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.rules import call_operator_rule
 from nnvm.errors import PassError
-from nnvm.ir.graph import Graph
 from nnvm.ir.operator import Replacement
 from nnvm.ir.pass_registry import register
 from nnvm.passes.simplification import simplification_rule
 from nnvm.passes.splitting.geometry import Scale
 from nnvm.passes.splitting.stages import split_into_stages
+from nnvm.symbolic.graph import Graph
 
 
 @register("SplitChunks", change_graph=True, graph_attrs=["input_chunks"], provides=["split"])

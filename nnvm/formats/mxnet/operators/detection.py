@@ -11,7 +11,7 @@ from nnvm.formats.mxnet import multibox
 from nnvm.formats.mxnet.attributes import Floats, Ints, Off
 from nnvm.formats.mxnet.translation import dtype_of, translates
 from nnvm.formats.translating import Array, size_of
-from nnvm.ir.symbol import Symbol
+from nnvm.symbolic.symbol import Symbol
 
 Format = Literal["center", "corner"]
 

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.rules import DropEmpty, FirstOf, FoldConstants, MergeDuplicates, Simplify
-from nnvm.formats.mxnet import PREFIX as MXNET_PREFIX
-from nnvm.formats.onnx import PREFIX as ONNX_PREFIX
 from nnvm.formats.onnx.export.table import has_ranks, has_sizes, translation_of
 from nnvm.ir.decomposition import Decomposer
-from nnvm.ir.dynamic_attributes import static_name
+from nnvm.ir.deferred import Deferred
 from nnvm.ir.operator import Replacement
 from nnvm.ops.functions import FunctionLibrary
 
@@ -49,9 +47,10 @@ def _decomposed(node: Node, decomposer: Decomposer) -> Replacement:
     if has_sizes(node):
         return decomposer.decompose(node)
     op = node.op
-    # An importer's operators, and those with computed attributes, wait for what they need.
-    waits = op.name.startswith((MXNET_PREFIX, ONNX_PREFIX)) or static_name(op) != op.name
-    if not (waits or op.name in _FREE_OF_SIZES or op.fusion == Fusion.ELEMENTWISE):
+    # A deferred node waits for what it needs.
+    if not (
+        isinstance(op, Deferred) or op.name in _FREE_OF_SIZES or op.fusion == Fusion.ELEMENTWISE
+    ):
         return None
     found: Replacement = op.expand and op.expand(node, decomposer)
     return found or (op.decompose and op.decompose(node))

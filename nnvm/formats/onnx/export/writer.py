@@ -18,13 +18,13 @@ from nnvm.formats.onnx.export.builder import Builder, Refusal, Value, code_of
 from nnvm.formats.onnx.export.lowering import lowering
 from nnvm.formats.onnx.export.table import has_ranks, is_open, translation_of
 from nnvm.formats.signature import Inputs, declare, result_names
-from nnvm.ir.deferred import deferred
 from nnvm.ir.dynamic_attributes import static_name
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
 from nnvm.ir.shapes import partial_shape
 from nnvm.ir.sources import constant, variable
 from nnvm.ir.subgraph import Subgraph
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.numpy_calls import deferred
 from nnvm.variables import VariableSpace
 
 OPSET, IR_VERSION = 18, 8

@@ -11,8 +11,8 @@ from nnvm.formats.translating import Array, dims_of, rank_of
 from nnvm.ir.dims import Dim
 from nnvm.ir.operator import Operator
 from nnvm.ir.shapes import Dims, normalize_axes, normalize_axis
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.sizes import arange
+from nnvm.symbolic.symbol import Symbol
 
 
 def as_symbol(value: Any) -> Array:

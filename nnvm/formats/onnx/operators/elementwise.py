@@ -9,7 +9,8 @@ from nnvm.errors import InvalidValueError, ShapeError
 from nnvm.formats.onnx.dtypes import BOOL, dtype_for
 from nnvm.formats.onnx.operators.common import as_symbol, call, chosen, same_shape, widened
 from nnvm.formats.onnx.translation import Rule, translates
-from nnvm.formats.translating import Array, NotYet, items_of, rank_of, sizes_in
+from nnvm.formats.translating import Array, items_of, rank_of, sizes_in
+from nnvm.ir.deferred import NotYet
 from nnvm.ir.dims import is_never_negative
 from nnvm.ir.shapes import check_broadcast
 from nnvm.ops import special, ufuncs

@@ -22,9 +22,9 @@ from nnvm.formats.onnx.operators.indexing import scattered
 from nnvm.formats.onnx.translation import translates
 from nnvm.formats.translating import Array, dims_of, items_of, rank_of, shape_of, size_of
 from nnvm.ir.shapes import Dims
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.network import convolution, normalization, pooling
 from nnvm.ops.network.sliding import SAME, SAME_LOWER, Slide, split_padding
+from nnvm.symbolic.symbol import Symbol
 
 Ints = Sequence[int]
 

@@ -10,8 +10,8 @@ from nnvm.formats.onnx.operators.common import chosen
 from nnvm.formats.onnx.translation import Rule, translates
 from nnvm.formats.translating import Array, size_of
 from nnvm.ir.operator import Operator
-from nnvm.ir.symbol import Symbol
 from nnvm.ops.network import recurrent
+from nnvm.symbolic.symbol import Symbol
 
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 _ACTIVATIONS = {name: name.lower() for name in ("Sigmoid", "Tanh", "Relu", "Softsign", "Softplus")}

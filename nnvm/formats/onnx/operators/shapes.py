@@ -22,16 +22,8 @@ from nnvm.formats.onnx.operators.common import (
     with_sizes,
 )
 from nnvm.formats.onnx.translation import step, translates
-from nnvm.formats.translating import (
-    Array,
-    NotYet,
-    dims_of,
-    items_of,
-    rank_of,
-    shape_of,
-    size_of,
-    sizes_in,
-)
+from nnvm.formats.translating import Array, dims_of, items_of, rank_of, shape_of, size_of, sizes_in
+from nnvm.ir.deferred import NotYet
 from nnvm.ir.dims import Dim, add_dims, floor_divide_dims, is_never_negative, multiply_dims
 from nnvm.ir.shapes import Dims, broadcast_shapes
 from nnvm.ir.sources import constant

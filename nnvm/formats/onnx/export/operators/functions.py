@@ -13,8 +13,8 @@ from nnvm.formats.onnx.export.operators.arithmetic import is_float
 from nnvm.formats.onnx.export.operators.indexing import argsorted, first_true, picked
 from nnvm.formats.onnx.export.operators.reductions import extreme, running
 from nnvm.formats.onnx.export.table import has_sizes, writes
-from nnvm.ir.call_arguments import thaw
 from nnvm.ir.dynamic_attributes import Hole
+from nnvm.symbolic.call_arguments import thaw
 
 
 def _along(node: Node, x: Value, axis: int | None) -> tuple[Value, int]:

@@ -11,7 +11,7 @@ import pytest
 
 from nnvm import NNVMError, graph
 from nnvm import symbol as sym
-from nnvm.ir.attribute_types import ATTR_TYPES
+from nnvm.symbolic.attribute_types import ATTR_TYPES
 
 x = sym.Variable("x")
 parts = sym.divmod(x, x, name="d")

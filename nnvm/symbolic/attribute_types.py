@@ -11,9 +11,9 @@ from nnvm._core.graph.node import Entry
 from nnvm._core.graph.values import numeric_dtype
 from nnvm.errors import ArgumentError, InvalidValueError, NNVMError
 from nnvm.ir.registry import suggest
-from nnvm.ir.shape import Shape
 from nnvm.ir.shapes import partial_shape
-from nnvm.ir.symbol import Composable, Group
+from nnvm.symbolic.shape import Shape
+from nnvm.symbolic.symbol import Composable, Group
 
 Converter = Callable[[Any], Any]
 

@@ -17,16 +17,16 @@ from nnvm.errors import (
     TraceError,
 )
 from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.composition import compose
-from nnvm.ir.deferred import compose_symbols
 from nnvm.ir.dtypes import DType
 from nnvm.ir.environment import GraphEnvironment
 from nnvm.ir.naming import abbreviate, node_names, output_names, visible_outputs
 from nnvm.ir.registry import suggest
-from nnvm.ir.shape import Shape
 from nnvm.ir.sources import variable
 from nnvm.ir.subgraph import Flat, flatten, unflatten
 from nnvm.ir.variables import index_by_name, reserve_names, writers, written_entries
+from nnvm.symbolic.composition import compose
+from nnvm.symbolic.numpy_calls import compose_symbols
+from nnvm.symbolic.shape import Shape
 
 _INPUT_OPTIONS = ("all", "read_only", "mutated", "aux_state")
 

@@ -10,14 +10,14 @@ from nnvm._core.graph.indexed_graph import IndexedGraph, read_entry
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.errors import NNVMError, PassError
-from nnvm.ir.attribute_types import decode_attr, encode_attr, entries_in
-from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import abbreviate
 from nnvm.ir.operator import NodeRule
 from nnvm.ir.pass_registry import as_names, get_pass
 from nnvm.ir.structure_attrs import BY_INPUT_ATTRS, TRANSIENT_ATTRS, carried_over
 from nnvm.ir.subgraph import Flat, flatten
-from nnvm.ir.symbol import Group, Symbol, restore_entries, symbol_of
+from nnvm.symbolic.attribute_types import decode_attr, encode_attr, entries_in
+from nnvm.symbolic.json_text import parse_json
+from nnvm.symbolic.symbol import Group, Symbol, restore_entries, symbol_of
 
 _MOST_NODES_SHOWN = 500
 
