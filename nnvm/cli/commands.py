@@ -25,11 +25,11 @@ from nnvm.cli.terminal import print_table, printable
 from nnvm.errors import ArgumentError, InvalidValueError, MissingPackageError, ShapeError
 from nnvm.formats.files import replacing
 from nnvm.formats.signature import Inputs, declare, result_names, without_order
-from nnvm.ir.graph import Graph
 from nnvm.ir.naming import abbreviate
 from nnvm.ir.shapes import bind_names
 from nnvm.model import Model, load
 from nnvm.model.files import weights_of
+from nnvm.symbolic.graph import Graph
 from nnvm.variables.values import Array
 
 _MOST_INPUTS_LISTED = 12

@@ -10,10 +10,10 @@ from nnvm.formats.files import FilePath, reading, replacing
 from nnvm.formats.graph_json import read_document
 from nnvm.formats.mxnet.checkpoint import find_parameters, is_mxnet
 from nnvm.formats.signature import Inputs
-from nnvm.ir.graph import Graph
-from nnvm.ir.json_text import parse_json
 from nnvm.ir.naming import abbreviate
 from nnvm.model.given_params import arrays_by_spelling
+from nnvm.symbolic.graph import Graph
+from nnvm.symbolic.json_text import parse_json
 from nnvm.variables import Variable, VariableSpace, packing
 from nnvm.variables import load as load_variables
 from nnvm.variables.values import Array

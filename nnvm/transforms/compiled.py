@@ -19,7 +19,7 @@ from nnvm.frontend.explain import Explanation, explain_plan
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.standalone import StandaloneTrace
 from nnvm.frontend.trace import Trace
-from nnvm.ir.graph import Graph
+from nnvm.symbolic.graph import Graph
 from nnvm.transforms.methods import MethodFunction
 from nnvm.transforms.pickling import reduce_compiled
 
