@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nnvm
 from nnvm import errors, graph
 from nnvm import symbol as sym
-from nnvm.ir.operator import Operator
+from nnvm.ir.operator import Access, Operator, Traits
 from nnvm.ir.registry import OPERATORS
 
 A = np.array([4.0, -1.0, 9.0])
@@ -173,6 +173,7 @@ def test_bad_registration_and_attributes_are_refused(scale):
 def test_manual_explains_every_field_of_an_operator():
     page = (ROOT / "docs" / "adding-an-operator.md").read_text(encoding="utf-8")
     fields = list(inspect.signature(Operator.__init__).parameters)[1:]
+    fields += [*Traits._fields, *Access._fields]
     assert [name for name in fields if f"| `{name}` |" not in page] == []
 
 

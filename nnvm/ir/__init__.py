@@ -1,1 +1,1 @@
-"""The objects that passes work on and front ends hand out: symbols and graphs."""
+"""What operators are defined with: types, sizes, subgraphs, the registry and the evaluator."""

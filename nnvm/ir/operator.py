@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnvm._core.graph.node import Entry, Fusion, Node, Op
@@ -43,8 +42,7 @@ class Attribute(NamedTuple):
     dynamic: Dynamic | None = None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Traits:
+class Traits(NamedTuple):
     """The yes-or-no facts that passes ask of an operator."""
 
     pure: bool = True  # nodes may be merged, folded or dropped
@@ -59,8 +57,7 @@ class Traits:
     dense_inputs: bool = False  # each input needs an axis of adjacent elements
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Access:
+class Access(NamedTuple):
     """Which elements of the inputs each output element reads, beyond what the fusion class says."""
 
     core_ranks: Sequence[int] | None = None  # the last axes of each input that make one operand
@@ -185,9 +182,10 @@ class Operator(Op):
         """What `set_attr` gave, or else the field of the definition with that name."""
         if key in self.extra_attrs:
             value = self.extra_attrs[key]
+        elif key in Access._fields:
+            value = getattr(self.access, key)
         else:
-            groups = (self, self.traits, self.access)
-            value = next((getattr(group, key) for group in groups if hasattr(group, key)), None)
+            value = getattr(self, key, getattr(self.traits, key) if key in Traits._fields else None)
         return default if value is None else value
 
     def build(self, inputs: Sequence[object], attrs: Mapping[str, object]) -> Node:

@@ -97,3 +97,10 @@ def test_every_standard_pass_is_described_and_in_the_manual():
         if each.body.__module__.startswith("nnvm."):
             assert each.description
             assert f"| `{each.name}` |" in page
+
+
+def test_fields_of_a_definition_are_operator_attributes():
+    assert passes.get_op_attr("add", "pure") and passes.get_op_attr("add", "commutative")
+    assert passes.get_op_attr("matmul", "core_ranks") == (2, 2)
+    assert passes.get_op_attr("add", "core_ranks", "none") == "none"
+    assert passes.get_op_attr("add", "count") is None

@@ -5,7 +5,8 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 
 import numpy as np
 
-from nnvm._support.advice import advice_for_array, advice_for_dtype
+from nnvm._support.advice import advice_for_dtype, refusal_of_array
+from nnvm._support.lazy_arrays import is_chunked  # no-cython-lint (for calls/dispatch.pyx)
 from nnvm.errors import DTypeError, ShapeError
 
 MAX_RANK = 64
@@ -40,21 +41,13 @@ def plain_array(value):
     """`value` as an ndarray, unless that would strip it of a mask, labels or units."""
     kind = type(value)
     if kind is not np.ndarray:
-        if is_chunked(value):
-            raise DTypeError(
-                "a Dask array cannot be captured or used as a constant; pass it as an argument of "
-                "the compiled function, where it stays lazy"
-            )
         if hasattr(kind, "get_internals"):
             raise DTypeError(
                 "a symbol has no values for a compiled function or a loop to run on; apply a plain "
                 "function to it, or turn it into a model with nnvm.compile and call that on arrays"
             )
         if kind is not np.memmap and is_foreign_array(value):
-            raise DTypeError(
-                f"a {kind.__module__.partition('.')[0]} {kind.__name__} has a meaning that plain "
-                f"arrays lack; {advice_for_array(value)}"
-            )
+            raise DTypeError(refusal_of_array(value))
         value = np.asarray(value)
     numeric_dtype(value.dtype)
     return value
@@ -66,12 +59,6 @@ def is_foreign_array(value):
     if kind is np.ndarray or issubclass(kind, np.generic):
         return False
     return hasattr(kind, "__array__")
-
-
-def is_chunked(value):
-    """Whether `value` is a Dask array. Dask's other collections and xarray's have no blocks."""
-    kind = type(value)
-    return hasattr(kind, "__dask_graph__") and hasattr(kind, "numblocks")
 
 
 def weak_type(kind):
