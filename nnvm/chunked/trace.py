@@ -8,7 +8,8 @@ from typing import Any
 from nnvm._core.calls.dispatch import DEBUG_NANS
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
-from nnvm._core.graph.values import is_chunked, numeric_dtype, plain_array
+from nnvm._core.graph.values import numeric_dtype, plain_array
+from nnvm._support.lazy_arrays import is_chunked
 from nnvm.chunked.creation import LazyCreation
 from nnvm.chunked.launching import Launcher
 from nnvm.errors import SplitError, TraceError
@@ -17,9 +18,9 @@ from nnvm.frontend.results import Deferred, Results, is_array
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.graph import Graph
 from nnvm.ir.sources import new_variable
 from nnvm.passes.splitting.geometry import Chunks, Scale
+from nnvm.symbolic.graph import Graph
 
 _NO_WRITES = (
     "a call on Dask arrays is lazy, so it cannot write to its arguments or variables; work on a "
@@ -63,7 +64,7 @@ class ChunkedTrace(Trace):
         self.stager.slots[node], self._chunked[node] = slot, chunks
         self._data.add(node)
         tracer = Tracer(self, node)
-        tracer._own_memory().refusal = _NO_WRITES
+        tracer._own_memory().write_refusal = _NO_WRITES
         return tracer
 
     def check_write(self, memory: Memory) -> None:

@@ -12,13 +12,13 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.reverse_mode import cotangents
-from nnvm.frontend.compiled import Args, Kwargs
 from nnvm.frontend.rule_guards import check_unchanged
 from nnvm.frontend.trace import Trace
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.derivatives import Cotangent, Cotangents
 from nnvm.ir.sources import new_variable
 from nnvm.ops.elementwise import cast
+from nnvm.transforms.compiled import Args, Kwargs
 
 
 class Derivation:
@@ -125,7 +125,9 @@ class RecordedStep(Step):
             trace.tape.call(check_unchanged, trace.tape.hold(guards))
         wanted, count = args[0], len(self._saved)
         xs = {place: node for node, place in self._leaves.items() if wanted[place]}
-        values = {x: trace.settle(value) for x, value in self._entries(args[1 : 1 + count]).items()}
+        values = {
+            x: trace.to_primitives(value) for x, value in self._entries(args[1 : 1 + count]).items()
+        }
         found = self._derivation.pull(list(xs.values()), pair_cotangents(args[1 + count :]), values)
         by_leaf: list[Entry | None] = [None] * (2 * len(wanted))
         for number, place in enumerate(xs):

@@ -1,20 +1,18 @@
 """The body of a loop, a branch or a batch, while it is traced and when it becomes a subgraph."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.reverse_mode import is_mark
 from nnvm.errors import TraceError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.sources import constant, new_variable, variable
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.views import as_weak
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 NodeTest = Callable[[Node], bool]
 
@@ -25,9 +23,9 @@ class Body:
     `functions` are the user's. They run once, so they may not change what they close over.
     """
 
-    def __init__(self, trace: "Trace", name: str, *functions: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], name: str, *functions: Any) -> None:
         self._trace, self.name = trace, name
-        self.serial, self._first_node = trace.count, len(trace.settle)
+        self.serial, self._first_node = trace.count, len(trace.to_primitives)
         self.placeholders: list[Node] = []
         self.guess: Callable[[Entry], bool] | None = None  # answers an `if`, to explore each path
         self._closures = trace.snapshot(functions)
@@ -76,7 +74,7 @@ class Body:
         return outer, [_subgraph([*outer, *self.placeholders], group) for group in groups]
 
     def _is_new(self, node: Node) -> bool:
-        return not 0 <= self._trace.settle.number(node) < self._first_node
+        return not 0 <= self._trace.to_primitives.number(node) < self._first_node
 
     def _dependent(self, outputs: Sequence[Entry], may_hoist: NodeTest) -> set[Node]:
         """The nodes behind `outputs` that have to run at every step."""

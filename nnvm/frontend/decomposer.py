@@ -1,13 +1,14 @@
 """Takes the nodes of a trace to primitives, with the help of values that only a trace has."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import TraceError
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.dtypes import DType
@@ -16,16 +17,13 @@ from nnvm.ops import special_errors
 from nnvm.ops.elementwise import astype, convert_number
 from nnvm.ops.functions import FunctionLibrary
 
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 
 class TracingDecomposer(Decomposer):
     """It can run the graph so far, to learn a value that a shape depends on."""
 
     must_finish = True
 
-    def __init__(self, trace: "Trace", library: FunctionLibrary | None) -> None:
+    def __init__(self, trace: TraceContext[Tracer], library: FunctionLibrary | None) -> None:
         super().__init__(library)
         self._trace = trace
         self._values: dict[Hashable, Any] = {}
@@ -52,7 +50,7 @@ class TracingDecomposer(Decomposer):
             return None
         return special_errors.reporting(node.op, actions)(*node.inputs).outputs
 
-    def value_of(self, entry: Entry, reader: Node) -> Any:
+    def value_of(self, entry: Entry, reader: Node | None) -> Any:
         """A second selection by one mask asks the same again, and needs no second stage."""
         node = entry.node
         is_repeatable = node.op.pure and node.inputs
@@ -61,9 +59,9 @@ class TracingDecomposer(Decomposer):
             self._values[question] = self._decide(entry, reader)
         return self._values[question]
 
-    def _decide(self, entry: Entry, reader: Node) -> Any:
+    def _decide(self, entry: Entry, reader: Node | None) -> Any:
         # Held, so that the next stage need not compute them again.
-        operands = [Tracer(self._trace, x) for x in reader.inputs]
+        operands = [Tracer(self._trace, x) for x in reader.inputs] if reader else []
         value = self._trace.decide(entry, bits_of)
         del operands
         return value

@@ -4,21 +4,19 @@ So `y[mask] = f(x[mask])` and `np.sum(x[mask])` are fused loops, with one plan f
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import Entry, Fusion, Op, as_entry, attribute_to
 from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
+from nnvm.numpy_api.dispatch import build_entry
 from nnvm.ops.elementwise import cast, where
 from nnvm.ops.indexing import compress
 from nnvm.ops.reductions import sum_
-from nnvm.ops.registry import NUMPY_FUNCTIONS
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 _DEEPEST_MASK_COMPARED = 4
 
@@ -28,10 +26,10 @@ class Selection(Tracer):
 
     __slots__ = ("_full", "_mask", "_source")
 
-    def __init__(self, trace: "Trace", full: Entry, mask: Entry) -> None:
+    def __init__(self, trace: TraceContext[Tracer], full: Entry, mask: Entry) -> None:
         self._source = user_source()
         attribute_to(full, self._source)
-        self._full, self._mask = trace.settle(full), mask
+        self._full, self._mask = trace.to_primitives(full), mask
         super().__init__(trace, None, TensorType((None,), full.dtype))
 
     @property
@@ -43,7 +41,7 @@ class Selection(Tracer):
             self._trace.check_open()
             selected = compress(self._full, self._mask)
             attribute_to(selected, self._source)
-            self._entry = self._trace.settle(selected)
+            self._entry = self._trace.to_primitives(selected)
             self._type = self._entry.type
         return super().to_entry()
 
@@ -77,7 +75,7 @@ class Selection(Tracer):
         if not (self._is_lazy and full and np.can_cast(full.dtype, self.dtype, "same_kind")):
             return super()._update(result)
         self._trace.check_created_inside(self._serial)
-        self._full = self._trace.settle(cast(full, self.dtype))
+        self._full = self._trace.to_primitives(cast(full, self.dtype))
         return self
 
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
@@ -88,7 +86,7 @@ class Selection(Tracer):
         full, mask = self._full, self._mask
         if function in (np.sum, np.any, np.all):
             identity = np.array(function is np.all, full.dtype)
-            return self._wrap(NUMPY_FUNCTIONS[function](where(mask, full, identity)))
+            return self._wrap(build_entry(function, (where(mask, full, identity),), {}))
         if function is np.mean and full.dtype.char in "fd":
             return self._wrap(sum_(where(mask, full, 0)) / cast(sum_(mask), full.dtype))
         return super()._build(function, args, kwargs)

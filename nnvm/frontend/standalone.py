@@ -13,9 +13,9 @@ from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import CAPTURED, Trace
 from nnvm.frontend.tracer import Tracer
-from nnvm.ir.graph import Graph
 from nnvm.ops.mutation import assign
 from nnvm.ops.views import as_weak, strong
+from nnvm.symbolic.graph import Graph
 
 
 class StandaloneTrace(Trace):
@@ -34,7 +34,7 @@ class StandaloneTrace(Trace):
 
     def captured_array(self, slot: int, writable: bool = False) -> Any:
         tracer = self.wrap(as_entry(self.tape.value(slot)), is_array=True)
-        tracer._own_memory().refusal = None if writable else CAPTURED
+        tracer._own_memory().write_refusal = None if writable else CAPTURED
         return tracer
 
     def decide(self, entry: Entry, outcome: Outcome) -> Any:

@@ -11,38 +11,37 @@ import itertools
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import as_entry
 from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.library_objects import composed_method, construct
 from nnvm.frontend.math_functions import call_math, convert_to_python
 from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
 from nnvm.frontend.traced import are_known, traced_in
-from nnvm.ir.array_interface import FlatView
-from nnvm.ir.dispatch import (
+from nnvm.frontend.tracer import Tracer
+from nnvm.numpy_api.array_interface import FlatView
+from nnvm.numpy_api.dispatch import (
     ASKS_FOR_TYPE_ONLY,
-    COMPOSITIONS,
+    FUNCTIONS,
     composition_for,
+    implementation_of,
     qualified_name,
 )
 from nnvm.ops.elementwise import cast
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 from nnvm.ops.special import is_scipy_ufunc
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
 
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
 _UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 
 class Substitutes:
-    def __init__(self, trace: "Trace") -> None:
+    def __init__(self, trace: TraceContext[Tracer]) -> None:
         self._trace = trace
         self.running: str | None = None  # the library's function that was handed tracers
 
@@ -90,8 +89,8 @@ class Substitutes:
         prefix = f"{qualified_name(cls)}."
         return {
             name.removeprefix(prefix): composed_method(cls, composition)
-            for name, composition in COMPOSITIONS.items()
-            if isinstance(name, str) and name.startswith(prefix)
+            for name, (_, composition, _) in FUNCTIONS.items()
+            if isinstance(name, str) and name.startswith(prefix) and composition
         }
 
     def _map(self, function: Any, *iterables: Any, **kwargs: Any) -> Any:
@@ -126,7 +125,7 @@ def _without_flat_views(args: tuple[Any, ...]) -> tuple[Any, ...]:
 class LibraryFunction:
     """A function or ufunc of NumPy's or SciPy's, which looks into lists and gives tracers."""
 
-    def __init__(self, trace: "Trace", real: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], real: Any) -> None:
         self._trace, self._real = trace, real
 
     @property  # type: ignore[misc]
@@ -170,7 +169,7 @@ class LibraryFunction:
             return call_concretely(self._trace, real, args, kwargs)
         if real in _ASKS_ABOUT_THE_OBJECT:
             return real(*args, **kwargs)
-        if real in NUMPY_FUNCTIONS or real in ASKS_FOR_TYPE_ONLY or composition_for(real):
+        if real in ASKS_FOR_TYPE_ONLY or implementation_of(real):
             first = next((leaf for leaf in traced if not leaf._is_known), traced[0])
             return first._call_function(real, args, kwargs)
         if are_known(traced) or not any(self._trace.depends_on_data(as_entry(x)) for x in traced):
@@ -182,17 +181,18 @@ class LibraryFunction:
 class _Joiner:
     """`np.r_` or `np.c_`."""
 
-    def __init__(self, trace: "Trace", real: Any) -> None:
+    def __init__(self, trace: TraceContext[Tracer], real: Any) -> None:
         self._trace, self._real = trace, real
 
     def __getitem__(self, key: Any) -> Any:
         if are_known(key):
             return call_concretely(self._trace, self._real.__getitem__, (key,), {})
-        composition = COMPOSITIONS["numpy.r_" if self._real is np.r_ else "numpy.c_"]
+        composition = composition_for("numpy.r_" if self._real is np.r_ else "numpy.c_")
+        assert composition is not None
         return composition(traced_in(key)[0], key if isinstance(key, tuple) else (key,), {})
 
 
-def _from_iterable(trace: "Trace", iter: Any, dtype: Any, count: int = -1) -> Any:
+def _from_iterable(trace: TraceContext[Tracer], iter: Any, dtype: Any, count: int = -1) -> Any:
     items = list(iter if count < 0 else itertools.islice(iter, count))
     if are_known(items) or len(items) < count or any(map(np.ndim, items)):
         return call_concretely(trace, np.fromiter, (items, dtype, count), {})
@@ -232,7 +232,7 @@ def _truncate(*args: Any, **kwargs: Any) -> Any:
     return int(*args, **kwargs)
 
 
-def _convert_to_numpy(trace: "Trace", cls: Any, *args: Any) -> Any:
+def _convert_to_numpy(trace: TraceContext[Tracer], cls: Any, *args: Any) -> Any:
     if are_known(args) or len(args) != 1:
         return call_concretely(trace, cls, args, {})
     return trace.wrap(cast(as_entry(args[0]), np.dtype(cls)))

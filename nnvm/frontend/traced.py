@@ -1,21 +1,23 @@
 """What the stand-ins for arrays and for Python numbers share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import Entry, Op
-from nnvm.frontend.callers import refuse_catching_float_errors
+from nnvm.frontend.callers import caller_handles_errors, refuse_catching_float_errors
+from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
-from nnvm.ir.dispatch import ASKS_FOR_TYPE_ONLY, Composition, NumPyDispatch, build_entry
-from nnvm.ops.registry import VIEW_FUNCTIONS
+from nnvm.numpy_api.dispatch import (
+    ASKS_FOR_TYPE_ONLY,
+    FUNCTIONS,
+    Composition,
+    NumPyDispatch,
+    build_entry,
+)
 from nnvm.ops.views import as_weak
-
-if TYPE_CHECKING:
-    from nnvm.frontend.trace import Trace
-
 
 _FOREIGN_CODE = "foreign code or an assignment into one of its arrays"
 _KEEP_ORDER = {np.copy, np.zeros_like, np.ones_like, np.full_like}
@@ -24,11 +26,14 @@ _NEVER_SCALAR = {np.where, *_KEEP_ORDER}
 
 class Traced(NumPyDispatch):
     __slots__ = ("__weakref__", "_trace")
-    _trace: "Trace"
+    _trace: TraceContext[Any]
 
     def _concrete(self) -> Any:
         """The value itself. The plan that follows holds for this value only."""
         raise NotImplementedError
+
+    def _is_in_try(self) -> bool:
+        return caller_handles_errors()
 
     def _as_truth(self) -> Any:
         return self if self._trace.is_in_body else bool(self)
@@ -70,7 +75,7 @@ class Traced(NumPyDispatch):
         return super()._compose(composition, args, kwargs)
 
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
-        if function in VIEW_FUNCTIONS and args and isinstance(args[0], Traced):
+        if FUNCTIONS[function].is_view and args and isinstance(args[0], Traced):
             return args[0]._view_by(function, args[1:], kwargs)
         result = self._trace.wrap(build_entry(function, args, kwargs), function in _NEVER_SCALAR)
         return result._laid_out_like(args[0], "K") if function in _KEEP_ORDER and args else result

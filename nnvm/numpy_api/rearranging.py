@@ -8,9 +8,9 @@ import numpy as np
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ShapeError
-from nnvm.ir.array_interface import ArrayInterface
-from nnvm.ir.dispatch import Array, Fixed, composes, fixed
 from nnvm.ir.shapes import integers, sizes
+from nnvm.numpy_api.array_interface import ArrayInterface
+from nnvm.numpy_api.dispatch import Array, Fixed, composes, fixed
 from nnvm.numpy_api.shape_rules import unchanged
 from nnvm.numpy_api.steps import (
     along,
@@ -138,7 +138,7 @@ def insert(arr: Array, obj: Fixed, values: Array, axis: Fixed = None) -> Any:
     return rearranged(np.concatenate([arr, block], axis), {axis: order})
 
 
-@composes("numpy.lib.stride_tricks.sliding_window_view")
+@composes("numpy.lib.stride_tricks.sliding_window_view", view=True)
 def sliding_window_view(x: Array, window_shape: Fixed, axis: Fixed = None) -> Any:
     widths = sizes(window_shape)
     axes = [axis_of(x, dim) for dim in (range(x.ndim) if axis is None else integers(axis))]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
-from nnvm.ir.dispatch import Array, Arrays, Fixed, Out, Unsupported, composes, fixed
 from nnvm.ir.shapes import integers
+from nnvm.numpy_api.dispatch import Array, Arrays, Fixed, Out, Unsupported, composes, fixed
 from nnvm.numpy_api.steps import (
     along,
     as_indices,
@@ -20,13 +20,14 @@ from nnvm.numpy_api.steps import (
     on_axis,
     promoted,
 )
+from nnvm.ops import elementwise
 
 _MOST_CHOICES_FUSED = 8
 
 
 @composes(np.flatnonzero)
 def flatnonzero(a: Array) -> Any:
-    return counting(a, a.size)[a.ravel().astype(bool)]
+    return counting(a, a.size)[a.ravel().astype(bool, copy=False)]
 
 
 def _coordinates(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
@@ -46,7 +47,7 @@ def nonzero(a: Array) -> Any:
     return _coordinates(np.copy(np.flatnonzero(a)), a.shape)
 
 
-@composes(np.where)
+@composes(np.where, builder=lambda condition, x, y: elementwise.where(condition, x, y))
 def where(condition: Array, /, *choices: Any) -> Any:
     if choices:
         raise InvalidValueError("np.where takes both choices, or neither")
@@ -148,7 +149,7 @@ def extract(condition: Array, arr: Array) -> Any:
     return compress(condition.ravel(), arr)
 
 
-@composes(np.trim_zeros)
+@composes(np.trim_zeros, view=True)
 def trim_zeros(filt: Array, trim: Any = "fb") -> Any:
     if filt.ndim != 1:
         raise Unsupported("an array that is not a vector")

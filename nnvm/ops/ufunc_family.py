@@ -20,10 +20,12 @@ from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.elementwise import cast_operands, elementwise
 from nnvm.ops.forms.table import Forms
-from nnvm.ops.registry import NUMPY_FUNCTIONS
 
 BORROWED_COST = 30
 _FORMS: dict[np.ufunc, Forms | None] = {}
+
+# The operator that a ufunc is. Foreign ufuncs join when they are first met.
+UFUNC_OPERATORS: dict[np.ufunc, Operator] = {}
 
 
 def ufunc_operator(
@@ -72,7 +74,7 @@ def ufunc_operator(
         doc=f"The ufunc `{ufunc.__name__}`.",
         **definition,
     )
-    NUMPY_FUNCTIONS[ufunc] = operator
+    UFUNC_OPERATORS[ufunc] = operator
     return operator
 
 

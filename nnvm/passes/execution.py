@@ -4,11 +4,11 @@ from nnvm._core.graph.inference import declared_types
 from nnvm._core.schedule.fusion import fuse
 from nnvm._core.schedule.lowering import lower
 from nnvm._core.schedule.placement import place_entries
-from nnvm.ir.graph import Graph
 from nnvm.ir.pass_registry import register
 from nnvm.passes import loops, products, seams  # noqa: F401 - their passes are part of Fuse
 from nnvm.passes.lowering import lower_call
 from nnvm.passes.memory import layout_of
+from nnvm.symbolic.graph import Graph
 
 _REWRITES = (
     "SimplifyToRun",

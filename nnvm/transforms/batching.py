@@ -9,11 +9,11 @@ from nnvm._core.graph.values import TensorType
 from nnvm.autodiff.batching import batch_graph
 from nnvm.errors import ArgumentError, ShapeError
 from nnvm.frontend.bodies import Body
-from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ir.shapes import normalize_axis
 from nnvm.ops.batch_axis import spread
 from nnvm.ops.views import strong, transpose
+from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function
 from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, with_numbers
 
@@ -48,7 +48,7 @@ class Mapped(CompiledFunction):
                 raise ShapeError("vmap cannot map over a single number; give it None in in_axes")
             batch = _move_axis(as_entry(leaf), axis, 0)
             tracer = body.placeholder(TensorType(batch.shape[1:], batch.dtype))
-            tracer._own_memory().refusal = _NO_WRITES
+            tracer._own_memory().write_refusal = _NO_WRITES
             batches[body.placeholders[-1]] = batch
             return tracer
 
@@ -59,7 +59,7 @@ class Mapped(CompiledFunction):
             if len(sizes) != 1:
                 raise ShapeError(f"vmap needs mapped axes of one size, and they have {sizes}")
             result = function(*members, **kwargs)
-            outputs = [trace.settle(strong(as_entry(y))) for y in numbers_in(result)]
+            outputs = [trace.to_primitives(strong(as_entry(y))) for y in numbers_in(result)]
 
         found = zip(outputs, batch_graph(outputs, batches, sizes[0]), strict=True)
 

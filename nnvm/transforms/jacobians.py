@@ -8,13 +8,13 @@ import numpy as np
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.errors import GradientError
-from nnvm.frontend.compiled import Args, CompiledFunction, Kwargs
 from nnvm.frontend.trace import Trace
 from nnvm.ops.assembly import stack
 from nnvm.ops.elementwise import cast
 from nnvm.ops.gather import iota
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import reshape, transpose
+from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import ArgNums, Derivative, Function, Gradient
 from nnvm.transforms.directions import (
     block_dtype,
@@ -71,7 +71,7 @@ class Jacobian(Derivative):
             return self._select(with_numbers(call.inputs, blocks))
 
         if self._joins_numbers and _is_sequence_of_numbers(call.result):
-            return sparse_row(trace.settle(stack(*call.ys)))
+            return sparse_row(trace.to_primitives(stack(*call.ys)))
         return with_numbers(call.result, map(sparse_row, call.ys))
 
 

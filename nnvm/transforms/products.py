@@ -13,12 +13,12 @@ from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
-from nnvm.frontend.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.frontend.results import Deferred
 from nnvm.frontend.trace import Trace
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
 from nnvm.ops.views import strong
+from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function, Linearized, grad
 from nnvm.transforms.leaves import map_numbers, numbers_like, with_numbers
 from nnvm.transforms.plain import call_traced
@@ -74,7 +74,7 @@ def _fit_directions(trace: Trace, given: Sequence[Any], values: Sequence[Entry])
             )
         if direction.type.is_complex and not value.type.is_complex:
             raise GradientError("a complex direction is given for a real value")
-        fitted.append(trace.settle(elementwise.cast(direction, value.dtype)))
+        fitted.append(trace.to_primitives(elementwise.cast(direction, value.dtype)))
     return fitted
 
 
@@ -126,7 +126,7 @@ def _vjp_for_later(trace: Trace, function: Function, primals: Args) -> tuple[Any
     with Body(trace, "vjp") as body:
         for y in ys:
             body.placeholder(TensorType(y.shape, y.dtype))
-        pulled = [trace.settle(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
+        pulled = [trace.to_primitives(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
     kept, (backward,) = body.close([pulled], always)
     arrays = [trace.wrap(strong(x), is_array=True) for x in kept]
     return call.result, Deferred(_Backward(backward).with_kept, *arrays)

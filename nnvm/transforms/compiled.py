@@ -9,18 +9,19 @@ from typing import Any
 from nnvm._core.calls.dispatch import DEBUG_NANS, Dispatcher, describe_arguments, is_dynamic
 from nnvm._core.calls.state_lock import merge
 from nnvm._core.calls.trees import fold_tree
-from nnvm._core.graph.values import is_chunked
 from nnvm._core.runtime.allocator import release_memory
+from nnvm._support.lazy_arrays import is_chunked
 from nnvm.errors import ArgumentError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
+from nnvm.frontend.context import SeparateLocks
 from nnvm.frontend.explain import Explanation, explain_plan
-from nnvm.frontend.methods import MethodFunction
-from nnvm.frontend.pickling import reduce_compiled
 from nnvm.frontend.plan_cache import PlanCache
 from nnvm.frontend.standalone import StandaloneTrace
-from nnvm.frontend.trace import SeparateLocks, Trace
-from nnvm.ir.graph import Graph
+from nnvm.frontend.trace import Trace
+from nnvm.symbolic.graph import Graph
+from nnvm.transforms.methods import MethodFunction
+from nnvm.transforms.pickling import reduce_compiled
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -29,9 +30,8 @@ Kwargs = dict[str, Any]
 class Compiled(Dispatcher):
     """The base of compiled functions and models. A subclass says what to trace, in `_inline`."""
 
-    _trace_class = Trace
+    _trace_class: type[Trace] = Trace
     _keeps_default_order = True
-    _chunked_trace_class: "staticmethod[[], type[Trace]]"  # for Dask arrays; `nnvm.lazy` sets it
 
     def __init__(self, name: str) -> None:
         self._plans = PlanCache(name)
@@ -44,10 +44,12 @@ class Compiled(Dispatcher):
     def _stand_in(self, capture: Capture) -> "Compiled":
         return view_with_attributes(capture, self)
 
-    def _trace(self, key: Hashable, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
+    def _trace(self, key: Hashable, leaves: list[object], args: Args, kwargs: Kwargs) -> Any:
         kind = self._trace_class
         if kind is Trace and any(map(is_chunked, leaves)):
-            kind = Compiled._chunked_trace_class()
+            from nnvm.chunked.trace import ChunkedTrace  # slow to import, and seldom needed
+
+            kind = ChunkedTrace
         while True:
             try:
                 with kind(leaves.copy(), {} if DEBUG_NANS.get() else self._roots, key) as trace:
@@ -79,7 +81,7 @@ class Compiled(Dispatcher):
         self._eager = None
         release_memory()
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+    def explain(self, /, *args: object, **kwargs: object) -> Explanation:
         """Prints the fused groups for these arguments, with their times and memory."""
         key, leaves = describe_arguments(args, kwargs)
         with Trace(leaves, {}, key) as trace:
@@ -98,8 +100,8 @@ class Compiled(Dispatcher):
         return [name + path for name, x in (*named, *kwargs.items()) for path in _leaf_paths(x)]
 
 
-def _leaf_paths(tree: Any) -> list[str]:
-    def prefix(recipe: Any, *children: list[str]) -> list[str]:
+def _leaf_paths(tree: object) -> list[str]:
+    def prefix(recipe: tuple[type, tuple[Hashable, ...] | None], *children: list[str]) -> list[str]:
         keys = recipe[1] or range(len(children))
         return [f"_{key}{p}" for key, paths in zip(keys, children, strict=True) for p in paths]
 
@@ -131,7 +133,7 @@ class CompiledFunction(Compiled):
             return real.__wrapped__  # It is only called, so its attributes need no guard.
         return capture.part(real, "__wrapped__")
 
-    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+    def graph(self, /, *args: object, **kwargs: object) -> Graph:
         """The graph that the function builds for these arguments, before any optimisation."""
         key, leaves = describe_arguments(args, kwargs)
         with StandaloneTrace(leaves, {}, key) as trace:
@@ -152,12 +154,12 @@ class CompiledFunction(Compiled):
     def __set_name__(self, owner: type, name: str) -> None:
         self._method_name = name
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
         return MethodType(MethodFunction.of(self, instance, self._method_name), instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return reduce_compiled(self, self._settings())
 
     def __repr__(self) -> str:
