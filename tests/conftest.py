@@ -1,3 +1,4 @@
+import os
 from unittest import mock
 
 import pytest
@@ -8,6 +9,8 @@ from nnvm.ir.registry import OPERATORS
 from nnvm.ops.network import catalogue  # noqa: F401 - own_operators must not forget the layers
 
 REGISTERED_ON_DEMAND = ("_onnx_", "_mxnet_", "ufunc_special.")
+
+os.environ["NNVM_VERIFY"] = "1"
 
 settings.register_profile(
     "seeded",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray as NumPyArray
 
 from nnvm._core.calls.trees import fold_tree
-from nnvm._core.eager.operators import Operand
+from nnvm._core.eager.operators import Operand, binary_methods, unary_method
 from nnvm._core.eager.recording import Leaf, Operation
 from nnvm._core.eager.storage import set_array_class, wrap
 from nnvm._core.graph.node import Entry, Op
@@ -24,6 +24,7 @@ from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.ir.dynamic_attributes import Slice
 from nnvm.numpy_api.array_interface import ArrayInterface
 from nnvm.numpy_api.dispatch import write_out
+from nnvm.ops import ufuncs
 from nnvm.transforms.compiled import Args, Compiled, Kwargs
 
 # These give NumPy's bits, so NumPy can do them in place, with no temporary.
@@ -173,6 +174,13 @@ class NDArray(Operand, ArrayInterface):
             _call_quietly(_EXACT[function], data, operand, data)
             return self
         return write_out(self, function(old_contents(self), other))
+
+    # The commonest operators take a shorter path than those of `ArrayInterface`.
+    __add__, __radd__ = binary_methods(ufuncs.add)
+    __sub__, __rsub__ = binary_methods(ufuncs.subtract)
+    __mul__, __rmul__ = binary_methods(ufuncs.multiply)
+    __truediv__, __rtruediv__ = binary_methods(ufuncs.divide)
+    __neg__ = unary_method(ufuncs.negative)
 
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)

@@ -1,6 +1,7 @@
 """Describes a plan in words: its stages, fused groups, their times and memory."""
 
 import itertools
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,16 +12,36 @@ import numpy as np
 from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import format_shape
 from nnvm._core.schedule.schedule import Role, Schedule, Step
+from nnvm.errors import InvalidValueError
 from nnvm.frontend.stages import Link
+from nnvm.passes.execution import list_loops
 from nnvm.symbolic.graph import Graph
 
 _MOST_RUNS, _MEASURING_SECONDS = 20, 0.2
+_LOOP_PASSES = ("lower", "vectorize", "legalize")
 
 
 class Explanation(str):
     """Text that has been printed already, so that a prompt does not show it twice."""
 
-    __slots__ = ()
+    _graphs: Sequence[Graph] = ()
+
+    def loops(self, after: str = "lower") -> "Explanation":
+        """Prints the loop IR of the plan after a pass: "lower", "vectorize" or "legalize"."""
+        if after not in _LOOP_PASSES:
+            raise InvalidValueError(f"the passes are {', '.join(_LOOP_PASSES)}, not '{after}'")
+        texts = [
+            text for graph in self._graphs for name, text in list_loops(graph) if name == after
+        ]
+        functions = [
+            f"function {n}\n{textwrap.indent(text, '  ')}" for n, text in enumerate(texts, 1)
+        ]
+        listing = Explanation("\n".join(functions))
+        print(listing)
+        return listing
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Explanation, (str(self),)
 
     def __repr__(self) -> str:
         return f"<explanation of {len(self.splitlines())} lines>"
@@ -36,7 +57,9 @@ def explain_plan(path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]]
         )
         if link.stage.program is not None:
             lines += _describe_stage(*next(planned))
-    return Explanation("\n".join(lines))
+    explanation = Explanation("\n".join(lines))
+    explanation._graphs = [graph for graph, _ in graphs]
+    return explanation
 
 
 def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:

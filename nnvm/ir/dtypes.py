@@ -20,5 +20,3 @@ def result_dtype(*types: TensorType) -> DType | None:
         for each in types
     }
     return np.result_type(*(operand for _, operand, _ in operands))
-
-

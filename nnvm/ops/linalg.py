@@ -182,8 +182,6 @@ def _infer_flags(flags: TensorType) -> TensorType:
 require_finite = elementwise(
     "_linalg_require_finite",
     infer=_infer_flags,
-    scalar=lambda node: requirement(
-        at_line_of(node, lambda _: InvalidValueError(NOT_FINITE))
-    ),
+    scalar=lambda node: requirement(at_line_of(node, lambda _: InvalidValueError(NOT_FINITE))),
     doc="Passes on the results of `isfinite`. A false one is an error.",
 )

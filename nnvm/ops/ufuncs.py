@@ -146,9 +146,17 @@ add = ufunc(
     _unchanged,
     on_sizes=lambda x, y: dims.add_dims([x, y]),
     traits=Traits(commutative=True),
-    cost=1, forms=arithmetic.ADD)
+    cost=1,
+    forms=arithmetic.ADD,
+)
 subtract = ufunc(
-    np.subtract, _unchanged, lambda g, x, y, z: -g, on_sizes=dims.subtract_dims, cost=1, forms=arithmetic.SUBTRACT)
+    np.subtract,
+    _unchanged,
+    lambda g, x, y, z: -g,
+    on_sizes=dims.subtract_dims,
+    cost=1,
+    forms=arithmetic.SUBTRACT,
+)
 multiply = ufunc(
     np.multiply,
     lambda g, x, y, z: g * y,
@@ -157,28 +165,55 @@ multiply = ufunc(
     on_sizes=lambda x, y: dims.multiply_dims([x, y]),
     traits=Traits(commutative=True),
     access=Access(dependence=_links_of_product),
-    cost=1, forms=arithmetic.MULTIPLY)
+    cost=1,
+    forms=arithmetic.MULTIPLY,
+)
 divide = ufunc(
     np.divide,
     lambda g, x, y, z: g / y,
     lambda g, x, y, z: -(g / y * z),
     on_constant=_simplify_divide,
-    cost=7, forms=arithmetic.DIVIDE)
+    cost=7,
+    forms=arithmetic.DIVIDE,
+)
 negative = ufunc(
-    np.negative, lambda g, x, y: -g, on_sizes=lambda x: dims.subtract_dims(0, x), cost=1, forms=arithmetic.NEGATIVE)
+    np.negative,
+    lambda g, x, y: -g,
+    on_sizes=lambda x: dims.subtract_dims(0, x),
+    cost=1,
+    forms=arithmetic.NEGATIVE,
+)
 positive = ufunc(np.positive, _unchanged, cost=1, forms=arithmetic.POSITIVE)
-conjugate: Operator = ufunc(np.conjugate, lambda g, x, y: conjugated(g), cost=1, forms=arithmetic.CONJUGATE)
-absolute = ufunc(np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1, forms=arithmetic.ABSOLUTE)
+conjugate: Operator = ufunc(
+    np.conjugate, lambda g, x, y: conjugated(g), cost=1, forms=arithmetic.CONJUGATE
+)
+absolute = ufunc(
+    np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1, forms=arithmetic.ABSOLUTE
+)
 fabs = ufunc(np.fabs, lambda g, x, y: g * sign(x), forms=arithmetic.ABSOLUTE, cost=1)
 square = ufunc(
-    np.square, lambda g, x, y: g * (2 * x), on_sizes=lambda x: dims.multiply_dims([x, x]), cost=1, forms=arithmetic.SQUARE)
+    np.square,
+    lambda g, x, y: g * (2 * x),
+    on_sizes=lambda x: dims.multiply_dims([x, x]),
+    cost=1,
+    forms=arithmetic.SQUARE,
+)
 reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7, forms=arithmetic.RECIPROCAL)
 sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9, forms=arithmetic.SQRT)
 cbrt = ufunc(np.cbrt, lambda g, x, y: g / (3 * square(y)))
 hypot = ufunc(np.hypot, lambda g, x, y, z: g * (x / z), lambda g, x, y, z: g * (y / z))
-power = ufunc(np.power, _power_by_base, _power_by_exponent, on_constant=_simplify_power, cost=24, forms=Forms(floats=logarithms.power))
+power = ufunc(
+    np.power,
+    _power_by_base,
+    _power_by_exponent,
+    on_constant=_simplify_power,
+    cost=24,
+    forms=Forms(floats=logarithms.power),
+)
 float_power = ufunc(np.float_power, _power_by_base, _power_by_exponent)
-copysign = ufunc(np.copysign, lambda g, x, y, z: g * (sign(x) * sign(z)), None, forms=arithmetic.COPYSIGN)
+copysign = ufunc(
+    np.copysign, lambda g, x, y, z: g * (sign(x) * sign(z)), None, forms=arithmetic.COPYSIGN
+)
 ldexp: Operator = ufunc(np.ldexp, lambda g, x, n, y: ldexp(g, n), None)
 frexp = ufunc(np.frexp, lambda g, x, fraction, n: ldexp(g, -n), None)
 nextafter = ufunc(np.nextafter, _unchanged, None)
@@ -209,7 +244,9 @@ ceil = ufunc(np.ceil, None, cost=3, forms=arithmetic.CEIL)
 trunc = ufunc(np.trunc, None, cost=3, forms=arithmetic.TRUNC)
 rint = ufunc(np.rint, None, cost=3, forms=arithmetic.RINT)
 heaviside = ufunc(np.heaviside, None, lambda g, x, y, z: Cotangent(g, equal(x, 0)))
-floor_divide = ufunc(np.floor_divide, None, None, on_sizes=dims.numpy_quotient, forms=arithmetic.FLOOR_DIVIDE)
+floor_divide = ufunc(
+    np.floor_divide, None, None, on_sizes=dims.numpy_quotient, forms=arithmetic.FLOOR_DIVIDE
+)
 
 
 def _lower_remainder(node: Node) -> Entry | None:
@@ -225,14 +262,21 @@ remainder = ufunc(
     _unchanged,
     lambda g, x, y, z: -(g * floor_divide(x, y)),
     on_sizes=dims.numpy_remainder,
-    lower=_lower_remainder, forms=arithmetic.REMAINDER)
+    lower=_lower_remainder,
+    forms=arithmetic.REMAINDER,
+)
 fmod = ufunc(np.fmod, _unchanged, lambda g, x, y, z: -(g * rint((x - z) / y)))
 modf = ufunc(np.modf, _unchanged, None)
 ufunc(np.divmod, None, None, _unchanged, lambda g, x, y, quotient, rest: -(g * quotient))
 
 # Exponentials and logarithms
 
-exp = ufunc(np.exp, lambda g, x, y: g * y, cost=7, forms=Forms(floats=exponentials.exp, complexes=trigonometry.complex_exp))
+exp = ufunc(
+    np.exp,
+    lambda g, x, y: g * y,
+    cost=7,
+    forms=Forms(floats=exponentials.exp, complexes=trigonometry.complex_exp),
+)
 exp2 = ufunc(np.exp2, lambda g, x, y: g * (y * _LN2))
 expm1 = ufunc(np.expm1, lambda g, x, y: g * exp(x), cost=9, forms=Forms(floats=exponentials.expm1))
 log = ufunc(np.log, lambda g, x, y: g / x, cost=9, forms=Forms(floats=logarithms.log))
@@ -261,19 +305,27 @@ def _share(exponential: Operator, x: Entry, y: Entry) -> Entry:
 # Trigonometric and hyperbolic functions
 
 sin = ufunc(np.sin, lambda g, x, y: g * cos(x), cost=9, forms=Forms(floats=trigonometry.sin))
-cos: Operator = ufunc(np.cos, lambda g, x, y: -(g * sin(x)), cost=9, forms=Forms(floats=trigonometry.cos))
+cos: Operator = ufunc(
+    np.cos, lambda g, x, y: -(g * sin(x)), cost=9, forms=Forms(floats=trigonometry.cos)
+)
 tan = ufunc(np.tan, lambda g, x, y: g * (1 + square(y)))
 arcsin = ufunc(np.arcsin, lambda g, x, y: g / sqrt((1 - x) * (1 + x)))
 arccos = ufunc(np.arccos, lambda g, x, y: -(g / sqrt((1 - x) * (1 + x))))
-arctan = ufunc(np.arctan, lambda g, x, y: g / (1 + square(x)), cost=14, forms=Forms(floats=trigonometry.arctan))
+arctan = ufunc(
+    np.arctan, lambda g, x, y: g / (1 + square(x)), cost=14, forms=Forms(floats=trigonometry.arctan)
+)
 arctan2 = ufunc(
     np.arctan2,
     lambda g, y, x, z: g * _over_squared_norm(x, y),
     lambda g, y, x, z: -(g * _over_squared_norm(y, x)),
-    cost=16, forms=Forms(floats=trigonometry.arctan2))
+    cost=16,
+    forms=Forms(floats=trigonometry.arctan2),
+)
 sinh = ufunc(np.sinh, lambda g, x, y: g * cosh(x))
 cosh: Operator = ufunc(np.cosh, lambda g, x, y: g * sinh(x))
-tanh = ufunc(np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12, forms=Forms(floats=exponentials.tanh))
+tanh = ufunc(
+    np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12, forms=Forms(floats=exponentials.tanh)
+)
 arcsinh = ufunc(np.arcsinh, lambda g, x, y: g / _hyperbolic_radius(x))
 arccosh = ufunc(np.arccosh, lambda g, x, y: g / (sqrt(x - 1) * sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, x, y: g / ((1 - x) * (1 + x)))
@@ -303,8 +355,15 @@ greater = _comparison(np.greater, forms=arithmetic.GREATER)
 greater_equal = _comparison(np.greater_equal, forms=arithmetic.GREATER_EQUAL)
 equal: Operator = _comparison(np.equal, forms=arithmetic.EQUAL)
 not_equal = _comparison(np.not_equal, forms=arithmetic.NOT_EQUAL)
-maximum = _extremum(np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim, forms=arithmetic.MAXIMUM)
-minimum = _extremum(np.minimum, lambda x, y, z: logical_not(greater(x, y)), dims.smaller_dim, forms=arithmetic.MINIMUM)
+maximum = _extremum(
+    np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim, forms=arithmetic.MAXIMUM
+)
+minimum = _extremum(
+    np.minimum,
+    lambda x, y, z: logical_not(greater(x, y)),
+    dims.smaller_dim,
+    forms=arithmetic.MINIMUM,
+)
 fmax = _extremum(np.fmax, lambda x, y, z: equal(x, z))
 fmin = _extremum(np.fmin, lambda x, y, z: equal(x, z))
 logical_and = ufunc(np.logical_and, cost=1, forms=arithmetic.LOGICAL_AND)

@@ -43,7 +43,13 @@ def fuse_loops(graph: Graph) -> Graph:
 )
 def lower_to_program(graph: Graph) -> Graph:
     """Writes the program that the executor runs, and lists the variables that it takes."""
-    layouts, listings = graph.attrs.get("input_layouts", {}), graph.attrs.get("loop_listings")
-    program, variables = lower(layout_of(graph), layouts, lower_call, listings)
+    program, variables = lower(layout_of(graph), graph.attrs.get("input_layouts", {}), lower_call)
     graph.attrs.update(program=program, program_inputs=variables)
     return graph
+
+
+def list_loops(planned: Graph) -> list[tuple[str, str]]:
+    """For each function of the loop IR in turn, the name of each pass and the text after it."""
+    listings: list[tuple[str, str]] = []
+    lower(layout_of(planned), planned.attrs.get("input_layouts", {}), lower_call, listings)
+    return listings

@@ -19,7 +19,7 @@ FLOATS = [0.0, -1.0, 0.5, 1e-30, 1e-300, 1e4, 1e8, 1e30, 1e300, -1e30, np.inf, -
 WORDS = ["", "x", "n", "add", "same", "bool", "uint8", "int64", "float16", "complex128", "array"]
 STRANGERS = [None, True, 1.5, "x", [], [[]], [0, 0], [None], {"input": 0}, {"slice": [0, 9, 2]}]
 GRAPH_KEYS = [
-    *("function_library", "assumptions", "written_inputs", "is_body", "input_layouts", "schedule"),
+    *("function_library", "assumptions", "written_inputs", "heirs", "input_layouts", "schedule"),
     *("shape_inputs", "dtype_inputs", "shape", "dtype", "storage_id", "program", "drawing"),
 ]
 GRAPH_VALUES = [["int", 3], ["str", "x"], ["list_int", [1, -5]], ["dict_str_int", {"x": 1}]]

@@ -18,7 +18,8 @@ from types import MethodType
 import numpy as np
 
 from nnvm._core.eager.storage import ACTIVE_TRACE
-from nnvm._core.graph.values import is_chunked, is_foreign_array, plain_array
+from nnvm._core.graph.values import is_foreign_array, plain_array
+from nnvm._support.lazy_arrays import lazy_signature
 
 cnp.import_array()
 
@@ -39,7 +40,7 @@ cdef enum Tag:
     NUMPY_SCALAR
     CONTAINER
     STATIC
-    CHUNKED
+    LAZY_ARRAY
     FLOAT_MODE
 
 
@@ -124,10 +125,11 @@ cdef class _Signature:
             for child in <tuple>parts[1]:
                 self.visit(child, depth + 1)
         elif is_foreign_array(value):
-            if is_chunked(value):
+            lazy = lazy_signature(value)
+            if lazy is not None:
                 self.leaves.append(value)
-                self.add_object((value.dtype, value.chunks))
-                return self.add(CHUNKED)
+                self.add_object(lazy)
+                return self.add(LAZY_ARRAY)
             value = plain_array(value)
             self.add_array(value, value)
         else:

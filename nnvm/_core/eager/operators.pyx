@@ -11,7 +11,6 @@ from nnvm._core.runtime.program cimport ArrayLayout, Program
 
 from nnvm._core.calls.dispatch import ACTIVE_TRACE, DEBUG_NANS
 from nnvm._core.eager.recording import RECORDING
-from nnvm._core.graph.node import OPS
 
 cnp.import_array()
 
@@ -32,32 +31,24 @@ cdef class Operand(Storage):
             return _apply(self, op, operands)
         return _binary(self, op, operands[0], operands[1])
 
-    def __add__(self, other):
-        return _binary(self, OPS["add"], self, other)
 
-    def __radd__(self, other):
-        return _binary(self, OPS["add"], other, self)
+def binary_methods(op):
+    """The forward and the reflected method for one of Python's operators."""
 
-    def __sub__(self, other):
-        return _binary(self, OPS["subtract"], self, other)
+    def forward(Operand self not None, other):
+        return _binary(self, op, self, other)
 
-    def __rsub__(self, other):
-        return _binary(self, OPS["subtract"], other, self)
+    def reflected(Operand self not None, other):
+        return _binary(self, op, other, self)
 
-    def __mul__(self, other):
-        return _binary(self, OPS["multiply"], self, other)
+    return forward, reflected
 
-    def __rmul__(self, other):
-        return _binary(self, OPS["multiply"], other, self)
 
-    def __truediv__(self, other):
-        return _binary(self, OPS["divide"], self, other)
+def unary_method(op):
+    def method(Operand self not None):
+        return _apply(self, op, (self,))
 
-    def __rtruediv__(self, other):
-        return _binary(self, OPS["divide"], other, self)
-
-    def __neg__(self):
-        return _apply(self, OPS["negative"], (self,))
+    return method
 
 
 cdef inline bint _is_ready(value) noexcept:

@@ -6,7 +6,6 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 import numpy as np
 
 from nnvm._support.advice import advice_for_dtype, refusal_of_array
-from nnvm._support.lazy_arrays import is_chunked  # no-cython-lint (for calls/dispatch.pyx)
 from nnvm.errors import DTypeError, ShapeError
 
 MAX_RANK = 64

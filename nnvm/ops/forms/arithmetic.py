@@ -10,7 +10,7 @@ from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
 from nnvm.ops.forms import complexes, integers
 from nnvm.ops.forms.floats import copy_sign, fma, is_finite, rounded
-from nnvm.ops.forms.table import Formula, Forms, for_numbers
+from nnvm.ops.forms.table import Forms, Formula, for_numbers
 
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 

@@ -47,9 +47,15 @@ def take_form(dtype: DType) -> Function:
 def scatter_form(dtype: DType, combine: Function | None) -> Function:
     """`(table, position, item)` stores the item, or what `combine` makes of the old one and it."""
 
-    def scatter(start: Value, stride: Value, size: Value, position: Value, *item: Value) -> tuple[()]:
+    def scatter(
+        start: Value, stride: Value, size: Value, position: Value, *item: Value
+    ) -> tuple[()]:
         address = start + position.apply(Opcode.CONFINE, size) * stride
-        parts = list(item) if combine is None else address.inline(combine, *_read(address, dtype), *item)
+        parts = (
+            list(item)
+            if combine is None
+            else address.inline(combine, *_read(address, dtype), *item)
+        )
         for number, part in enumerate(parts):
             if part.type == Type.BOOL:
                 part = part.select(part.like(1).to(Type.U8), 0)

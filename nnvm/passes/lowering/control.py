@@ -10,9 +10,9 @@ from nnvm._core.schedule.address_space import Layout
 from nnvm._core.schedule.call_site import CallSite
 from nnvm._core.schedule.control import lower_branch, lower_loop
 from nnvm.ir import work
-from nnvm.symbolic.graph import Graph
 from nnvm.ir.subgraph import Subgraph
 from nnvm.passes.memory import layout_of
+from nnvm.symbolic.graph import Graph
 
 
 def lower_scan(scan: work.Scan, site: CallSite) -> None:

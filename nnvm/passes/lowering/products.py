@@ -242,7 +242,7 @@ def _strips(a: Place, out: Place) -> list[range]:
     return [range(start, min(start + width, side)) for start in range(0, side, width)]
 
 
-def _lower_strip(site: CallSite, columns: range) -> list[Task]:
+def _lower_strip(site: CallSite, columns: range) -> list[Job]:
     """Computes these columns of a symmetric product down to the diagonal, and mirrors them."""
     (a, b), (out,) = site.inputs, site.outputs
     *batch, side, inner = a.layout.shape
