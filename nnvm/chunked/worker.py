@@ -4,6 +4,7 @@ import contextlib
 import functools
 import pickle
 from collections.abc import Callable, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from nnvm._support.concurrency import fork_safe_lock
 from nnvm.chunked.blas import one_blas_thread
 from nnvm.errors import SplitError
 from nnvm.ir.subgraph import Subgraph
-from nnvm.passes.execution import plan_body
+from nnvm.passes.execution import PLANNING
+from nnvm.symbolic.graph import Graph
 
 MAX_PLANS = 256
 
@@ -95,5 +97,12 @@ _planning = fork_safe_lock()
 def plan_for(graph: bytes, layouts: tuple[Any, ...]) -> tuple[Program, list[int], bool]:
     """The program, the positions of its inputs, and whether it may call into other libraries."""
     body: Subgraph = pickle.loads(graph)
-    program, positions, _ = plan_body(body, [ArrayLayout(*layout) for layout in layouts])
+    by_input = {node: ArrayLayout(*each) for node, each in zip(body.inputs, layouts, strict=True)}
+    attrs = {
+        "input_layouts": MappingProxyType(by_input),
+        "outputs_in_c_order": range(len(body.outputs)),
+    }
+    planned = Graph(body.outputs, attrs).apply(PLANNING)
+    program = planned.attrs["program"]
+    positions = [body.inputs.index(node) for node in planned.attrs["program_inputs"]]
     return program, positions, any(op.fusion == Fusion.OPAQUE for op in body.index.operators)
