@@ -39,9 +39,9 @@ with collection_paused(lasting=True):
 
 if TYPE_CHECKING:
     from nnvm import autograd, ndarray, nn, symbol, variables
-    from nnvm.custom_ops import register_op
+    from nnvm._api.custom_ops import register_op
+    from nnvm._api.refiner import ShapeRefiner
     from nnvm.model import compile, load
-    from nnvm.refiner import ShapeRefiner
 
     __version__: str
 else:

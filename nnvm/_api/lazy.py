@@ -6,15 +6,12 @@ from nnvm._api.config import installed_version
 from nnvm.formats import mxnet, onnx  # noqa: F401 - they register their operators on demand
 from nnvm.ir.registry import LAZY_OPERATORS
 
-MODULES = (
-    *("autograd", "ndarray", "nn", "symbol", "variables"),
-    *("custom_ops", "eager", "model", "refiner"),
-)
+MODULES = ("autograd", "eager", "model", "ndarray", "nn", "symbol", "variables")
 HOMES = {
-    "ShapeRefiner": "refiner",
-    "compile": "model",
-    "load": "model",
-    "register_op": "custom_ops",
+    "ShapeRefiner": "nnvm._api.refiner",
+    "compile": "nnvm.model",
+    "load": "nnvm.model",
+    "register_op": "nnvm._api.custom_ops",
 }
 
 
@@ -22,7 +19,7 @@ def load_attribute(name: str) -> object:
     if name in MODULES:
         return importlib.import_module(f"nnvm.{name}")
     if name in HOMES:
-        return getattr(load_attribute(HOMES[name]), name)
+        return getattr(importlib.import_module(HOMES[name]), name)
     if name == "__version__":
         return installed_version()
     raise AttributeError(f"module 'nnvm' has no attribute '{name}'")
