@@ -1,27 +1,30 @@
 from collections.abc import Sequence
 from typing import final
 
-from nnvm._core.kernels.product import FinishedTask, Product
-from nnvm._core.schedule.call_site import Place
-from nnvm.passes.lowering.products import Finish
+from nnvm._core.kernels.product import FinishedTask, Product, _Finish, _Place
 
 @final
 class Depthwise(FinishedTask):
     def __new__(
-        cls, x: Place, weights: Place, out: Place, finish: Finish, slides: Sequence[Sequence[int]]
+        cls,
+        x: _Place,
+        weights: _Place,
+        out: _Place,
+        finish: _Finish,
+        slides: Sequence[Sequence[int]],
     ) -> Depthwise: ...
 
 @final
 class Winograd(FinishedTask):
     def __new__(
         cls,
-        x: Place,
-        weights: Place,
-        out: Place,
-        finish: Finish,
+        x: _Place,
+        weights: _Place,
+        out: _Place,
+        finish: _Finish,
         product: Product,
         size: int,
         corner: tuple[int, int],
-        zeros: Place,
-        shared: Place | None,
+        zeros: _Place,
+        shared: _Place | None,
     ) -> Winograd: ...

@@ -1,6 +1,3 @@
-from collections.abc import Callable
-
 from nnvm._core.kernels.kernel import Kernel
 
 def substitution_kernel(matmul: Kernel, is_complex: bool, lower: bool, unit: bool) -> Kernel: ...
-def requirement_kernel(describe: Callable[[int], Exception]) -> Kernel: ...

@@ -1,12 +1,11 @@
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from nnvm._core.kernels.kernel import Kernel
 
 def sparse_product_kernel(
-    dtype: np.dtype[Any],
+    dtype: np.dtype[np.generic],
     index_bytes: int,
     block: tuple[int, ...] | None,
     is_transposed: bool,

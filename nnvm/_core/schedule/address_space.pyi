@@ -1,9 +1,17 @@
-from collections.abc import Mapping
-from typing import Any, final
+from typing import NamedTuple, final
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Node
 from nnvm._core.runtime.program import ArrayLayout
-from nnvm._core.schedule.schedule import Schedule
+from nnvm._core.schedule.schedule import Schedule, _Window
+
+class Place(NamedTuple):
+    buffer: int
+    offset: int
+    layout: ArrayLayout
+    def through(self, window: _Window, shape: tuple[int, ...]) -> Place: ...
 
 @final
 class AddressSpace:
@@ -11,12 +19,11 @@ class AddressSpace:
     inputs: list[ArrayLayout]
     outputs: list[ArrayLayout]
     constants: bytearray
-    tables: list[Any]
+    tables: list[NDArray[np.generic] | ArrayLayout]
     arena_bytes: int
-    def __new__(
-        cls,
-        schedule: Schedule,
-        layouts: Mapping[Node, ArrayLayout],
-        storage_ids: list[int],
-        storage_sizes: list[int],
-    ) -> AddressSpace: ...
+
+@final
+class Layout:
+    schedule: Schedule
+    def __new__(cls, schedule: Schedule, storage_ids: list[int], sizes: list[int]) -> Layout: ...
+    def share_storage(self, node: Node, output: int) -> bool: ...

@@ -1,9 +1,20 @@
-from typing import Any
+from typing import Protocol, TypeVar, type_check_only
 
 EXTERNAL: int
 NO_STORAGE: int
 UNKNOWN_SIZE: int
 
+@type_check_only
+class _Step(Protocol):
+    @property
+    def reads(self) -> list[int]: ...
+    @property
+    def writes(self) -> list[int]: ...
+    @property
+    def reuses(self) -> list[tuple[int, int]]: ...
+
+_AnyStep = TypeVar("_AnyStep", bound=_Step)
+
 def plan_storage(
-    steps: list[Any], sizes: list[int], results: set[int]
+    steps: list[_AnyStep], sizes: list[int], results: set[int], heirs: dict[int, int] | None = None
 ) -> tuple[list[int], list[int], dict[int, int]]: ...

@@ -5,6 +5,9 @@ from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.schedule.schedule import Placement, Schedule
 
 def place_entries(
-    schedule: Schedule, layouts: Mapping[Node, ArrayLayout], outputs_in_c_order: Iterable[int] = ()
+    schedule: Schedule,
+    layouts: Mapping[Node, ArrayLayout],
+    outputs_in_c_order: Iterable[int] = (),
+    overwritable: Iterable[Node] = (),
 ) -> None: ...
 def place_alias(node: Node, source: Placement) -> Placement | None: ...

@@ -1,14 +1,12 @@
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias, final
+from typing import TypeAlias, final
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Node
 from nnvm._core.graph.values import TensorType
 
 _Window: TypeAlias = tuple[tuple[int, int, int], ...]
-
-SHORT_AXIS_LIMIT: int
 
 class Role(IntEnum):
     LOAD = 0
@@ -42,9 +40,9 @@ class Value:
     entry: int
     site: Site
     role: Role
-    operands: tuple[Any, ...]
-    further_results: tuple[Any, ...]
-    stores: list[Any]
+    operands: tuple[Value, ...] | None
+    further_results: tuple[Value, ...] | None
+    stores: list[tuple[int, _Window]] | None
 
 @final
 class Placement:
@@ -64,4 +62,4 @@ class Schedule:
     index: IndexedGraph
     types: list[TensorType]
     steps: list[Step]
-    placements: list[Any]
+    placements: list[Placement | None]

@@ -149,7 +149,12 @@ def _bitwise(formula: Formula) -> Forms:
     return Forms(booleans=formula, integers=formula)
 
 
-_CONNECTIVES = (operator.and_, operator.or_, operator.xor, operator.invert)
+_CONNECTIVES: tuple[Callable[..., Value], ...] = (
+    operator.and_,
+    operator.or_,
+    operator.xor,
+    operator.invert,
+)
 LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR, LOGICAL_NOT = map(_logical, _CONNECTIVES)
 BITWISE_AND, BITWISE_OR, BITWISE_XOR, INVERT = map(_bitwise, _CONNECTIVES)
 LEFT_SHIFT, RIGHT_SHIFT = Forms(integers=operator.lshift), Forms(integers=operator.rshift)

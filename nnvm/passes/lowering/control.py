@@ -21,8 +21,8 @@ def lower_scan(scan: work.Scan, site: CallSite) -> None:
 
 
 def lower_while(loop: work.While, site: CallSite) -> None:
-    plans = [functools.partial(plan_body, body) for body in (loop.body, loop.test)]
-    lower_loop(site, len(site.inputs) - len(site.outputs), len(site.outputs), *plans)
+    body, test = (functools.partial(plan_body, each) for each in (loop.body, loop.test))
+    lower_loop(site, len(site.inputs) - len(site.outputs), len(site.outputs), body, test)
 
 
 def lower_cond(cond: work.Cond, site: CallSite) -> None:

@@ -17,7 +17,7 @@ def lower_sparse_product(product: work.SparseProduct, site: CallSite) -> list[Jo
     if vectors <= most:
         return [site.call_kernel(product.kernel_for(vectors), site.inputs, site.outputs)]
     room = site.workspace(node.type.size // vectors * most * node.type.itemsize)
-    jobs = []
+    jobs: list[Job] = []
     for start in range(0, vectors, most):
         count = min(most, vectors - start)
         shape = (*node.shape[:-1], count)

@@ -1,0 +1,3 @@
+from nnvm._core.loops.ir import Function
+
+def format_function(function: Function) -> str: ...

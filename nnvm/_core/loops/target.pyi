@@ -1,0 +1,13 @@
+from typing import final
+
+HAS_TABLES: bool
+
+@final
+class Target:
+    level: str
+    vector_bytes: int
+    vector_registers: int
+    is_interpreted: bool
+    def __new__(cls, level: str, is_interpreted: bool) -> Target: ...
+
+def current_target() -> Target: ...

@@ -1,0 +1,3 @@
+from nnvm._core.loops.ir import Function
+
+def verify(function: Function) -> None: ...
