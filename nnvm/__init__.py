@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nnvm._support.collection import collection_paused
+from nnvm._support.moved import install_finder
 
 try:
     from nnvm import _core  # noqa: F401
@@ -36,6 +37,8 @@ with collection_paused(lasting=True):
         vmap,
         while_loop,
     )
+
+install_finder()
 
 if TYPE_CHECKING:
     from nnvm import autograd, ndarray, nn, symbol, variables
