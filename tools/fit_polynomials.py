@@ -1,6 +1,6 @@
 """Derive the polynomials, tables and constants of the elementary functions.
 
-Running this rewrites nnvm/_core/kernels/coefficients.json and prints the error of each fit.
+Running this rewrites nnvm/ops/forms/coefficients.json and prints the error of each fit.
 """
 
 import json
@@ -13,7 +13,7 @@ from mpmath import mp, mpf
 
 mp.prec = 400
 
-OUTPUT = Path(__file__).parents[1] / "nnvm/_core/kernels/coefficients.json"
+OUTPUT = Path(__file__).parents[1] / "nnvm/ops/forms/coefficients.json"
 PRECISIONS = {"f64": 53, "f32": 24}
 NODES = 160
 TABLE_SIZE = 16

@@ -1,4 +1,4 @@
-"""Example calls of NumPy's functions that are compositions. tests/functions is generated from them.
+"""Example calls of NumPy's functions that are compositions. They generate tests/numpy_api.
 
 A row names functions and then calls that each of them takes. With no call, it is `call(M)`.
 """
