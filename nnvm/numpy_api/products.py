@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 import operator
-import string
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ Labels = Sequence[Hashable]
 _SHORTEST_SIDE, _LEAST_MATRIX_WORK = 4, 512
 # An intermediate result may have this many elements, or as many as an operand or the result.
 _SMALL_INTERMEDIATE = 1 << 22
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 class _Term(NamedTuple):

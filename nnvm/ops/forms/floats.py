@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from pathlib import Path
+import os
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,9 @@ def split_exponent(x: Value, lowest: float) -> tuple[Value, Value]:
 
 @functools.cache
 def _read_coefficients() -> dict[str, dict[str, dict[str, list[float] | float]]]:
-    return dict(json.loads(Path(__file__).with_name("coefficients.json").read_bytes()))
+    # Not by pathlib, which is slow to import.
+    with open(os.path.join(os.path.dirname(__file__), "coefficients.json"), "rb") as file:
+        return dict(json.load(file))
 
 
 @functools.cache

@@ -7,8 +7,6 @@ from nnvm.errors import PassError
 from nnvm.ir.operator import Replacement
 from nnvm.ir.pass_registry import register
 from nnvm.passes.simplification import simplification_rule
-from nnvm.passes.splitting.geometry import Scale
-from nnvm.passes.splitting.stages import split_into_stages
 from nnvm.symbolic.graph import Graph
 
 
@@ -18,6 +16,10 @@ def split_chunks(graph: Graph) -> Graph:
 
     `input_chunks` maps names of inputs to their chunks' sizes along each axis.
     """
+    # Only calls on Dask arrays need these, and they are slow to import.
+    from nnvm.passes.splitting.geometry import Scale
+    from nnvm.passes.splitting.stages import split_into_stages
+
     if not all(entry.type.is_static for entry in graph.outputs):
         graph = graph.apply("DeclareInputs")
     to_primitives = Rewriter(simplification_rule(graph, _lower_composite), keep_order=False)
