@@ -19,6 +19,7 @@ MOVED = {
     "nnvm.ops.derivatives": "nnvm.ir.derivatives",
     "nnvm.ops.environment": "nnvm.ir.environment",
     "nnvm.ops.fed_attributes": "nnvm.ir.dynamic_attributes",
+    "nnvm.ops.propagation": "nnvm.ir.propagation",
     "nnvm.ops.registry": "nnvm.ops",
     "nnvm.ops.subgraph": "nnvm.ir.subgraph",
     "nnvm.refiner": "nnvm._api.refiner",

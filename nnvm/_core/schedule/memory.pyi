@@ -13,8 +13,8 @@ class _Step(Protocol):
     @property
     def reuses(self) -> list[tuple[int, int]]: ...
 
-_AnyStep = TypeVar("_AnyStep", bound=_Step)
+_StepT = TypeVar("_StepT", bound=_Step)
 
 def plan_storage(
-    steps: list[_AnyStep], sizes: list[int], results: set[int], heirs: dict[int, int] | None = None
+    steps: list[_StepT], sizes: list[int], results: set[int], heirs: dict[int, int] | None = None
 ) -> tuple[list[int], list[int], dict[int, int]]: ...
