@@ -64,6 +64,9 @@ FITS = {
         {"f64": 9, "f32": 4},
     ),
     "sin": odd_fit(mp.sin, 1.578, {"f64": 8, "f32": 4}),
+    "tan": odd_fit(mp.tan, 0.7862, {"f64": 15, "f32": 7}),
+    "arcsin": odd_fit(mp.asin, 0.5, {"f64": 13, "f32": 5}),
+    "sinh": odd_fit(mp.sinh, 1, {"f64": 7, "f32": 3}),
     "arctan": odd_fit(mp.atan, 0.5626, {"f64": 13, "f32": 5}),
     "tanh": odd_fit(mp.tanh, 0.625, {"f64": 11, "f32": 5}),
     "erf": Fit(

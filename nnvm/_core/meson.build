@@ -20,7 +20,7 @@ extensions = {
   'runtime': ['allocator', 'loop', 'program', 'system', 'task', 'thread_pool'],
   'schedule': [
     'address_space', 'call_site', 'control', 'emitter', 'fusion', 'groups', 'lowering', 'memory',
-    'nest', 'nest_writer', 'placement', 'schedule', 'stages', 'tiling', 'totals',
+    'nest', 'nest_writer', 'placement', 'routines', 'schedule', 'stages', 'tiling', 'totals',
   ],
 }
 

@@ -93,10 +93,11 @@ def _describe_stage(graph: Graph, arguments: list[Any]) -> Iterator[str]:
 
 
 def _describe_work(step: Step) -> str:
-    if step.call is not None:
+    if step.call is not None and step.operands is None:
         return f"{step.call.op.name.lstrip('_')} by itself"
     counts = Counter(value.node.op.name for value in step.members if value.role == Role.COMPUTE)
     names = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
+    names += ["scatter"] * (step.call is not None)
     return f"{', '.join(names) or 'copy'} fused over {format_shape(step.extents)}"
 
 

@@ -55,6 +55,7 @@ class Traits(NamedTuple):
     follows_settings: bool = False  # `scipy.special.errstate` applies to it
     reads_table: bool = False  # its first input is a whole vector, which the others index
     overwrites: bool = False  # its result may take the memory of its first input
+    scatters: bool = False  # its form updates the first input for each item of the others
     dense_inputs: bool = False  # each input needs an axis of adjacent elements
 
 
@@ -139,6 +140,7 @@ class Operator(Op):
         self.derivative, self.batch = derivative, batch
         self.traits, self.access, self.scalar, self.kernel = traits, access, scalar, kernel
         self.reads_table, self.overwrites = traits.reads_table, traits.overwrites  # for the core
+        self.scatters = traits.scatters
         self.extra_attrs: dict[str, object] = {}
         OPERATORS[name] = self
 

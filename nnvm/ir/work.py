@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnvm._core.kernels.kernel import Kernel
-from nnvm._core.loops.ir import Function
 from nnvm.ir.subgraph import Subgraph
 
 # For each axis of positions: kernel size, stride, dilation, padding before, padding after.
@@ -77,9 +76,12 @@ class WritePieces(Work):
 
 @dataclass(repr=False, eq=False)
 class Scatter(Work):
-    """Copies the first input to the result, and applies each value there at its position."""
+    """Copies the first input to the result, and applies each value there at its position.
 
-    apply: Function | Kernel
+    With no kernel, the operator's form does that.
+    """
+
+    kernel: Kernel | None
 
 
 @dataclass(repr=False, eq=False)

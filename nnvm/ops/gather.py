@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.kernels.indexed import scatter_kernel, search_kernel
+from nnvm._core.kernels.kernel import Kernel
 from nnvm._core.loops.ir import Function
 from nnvm.errors import DTypeError, GradientError, IndexingError, NNVMError, ShapeError
 from nnvm.ir import work
@@ -253,14 +254,39 @@ def _batch_scatter(
     )
 
 
-def _describe_scatter(node: Node) -> work.Scatter:
+def _find_combiner(node: Node) -> Function | Kernel | None:
     mode, dtype = node.attrs["mode"], node.dtype
-    if mode == "set":
-        return work.Scatter(scatter_form(dtype, None))
-    combine = element_function(getattr(np, mode), (dtype, dtype), dtype)
-    if isinstance(combine, Function):
-        return work.Scatter(scatter_form(dtype, combine))
+    return None if mode == "set" else element_function(getattr(np, mode), (dtype, dtype), dtype)
+
+
+def _lower_scatter(node: Node) -> Entry | None:
+    """Undoes the flattening of the operands, so that the work on them can join the scatter."""
+    if isinstance(_find_combiner(node), Kernel):
+        return None
+    base, *operands = node.inputs
+    sources = [x.node.inputs[0] if x.node.op is reshape else x for x in operands]
+    shape = max((x.shape for x in sources), key=len)
+    return _fused_scatter(base, *(reshape(x, shape=shape) for x in sources), **node.attrs)
+
+
+def _describe_scatter(node: Node) -> work.Scatter:
+    combine = _find_combiner(node)
+    assert isinstance(combine, Kernel)
     return work.Scatter(scatter_kernel(combine, node.type.size, node.inputs[1].type.size))
+
+
+def _fused_scatter_form(node: Node) -> Function:
+    combine = _find_combiner(node)
+    assert not isinstance(combine, Kernel)
+    return scatter_form(node.dtype, combine)
+
+
+def _infer_fused_scatter(
+    base: TensorType, positions: TensorType, values: TensorType, mode: str
+) -> TensorType:
+    merge_shapes(positions.shape, values.shape)
+    flattened = [TensorType((x.size,), x.dtype) if x.is_static else x for x in (positions, values)]
+    return _infer_scatter(base, *flattened, mode)
 
 
 def _scatter_axes(node: Node) -> Axes | None:
@@ -293,7 +319,22 @@ scatter: Operator = Operator(
     derivative=Pullback(_pull_scatter),
     batch=_batch_scatter,
     access=Access(axes=_scatter_axes, dependence=_links_of_scatter),
+    lower=_lower_scatter,
     kernel=_describe_scatter,
     cost=8,
     doc="A vector with values applied in turn at positions that are known to be in range.",
+)
+
+_fused_scatter = Operator(
+    "_fused_scatter",
+    inputs=scatter.inputs,
+    attrs=scatter.attrs,
+    infer=_infer_fused_scatter,
+    fusion=Fusion.OPAQUE,
+    traits=Traits(overwrites=True, scatters=True),
+    reference=_scatter_arrays,
+    scalar=_fused_scatter_form,
+    kernel=lambda node: work.Scatter(None),
+    cost=scatter.cost,
+    doc="As `_scatter`, with positions and values of any shape, which are taken in C order.",
 )

@@ -201,7 +201,13 @@ square = ufunc(
 reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7, forms=arithmetic.RECIPROCAL)
 sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9, forms=arithmetic.SQRT)
 cbrt = ufunc(np.cbrt, lambda g, x, y: g / (3 * square(y)))
-hypot = ufunc(np.hypot, lambda g, x, y, z: g * (x / z), lambda g, x, y, z: g * (y / z))
+hypot = ufunc(
+    np.hypot,
+    lambda g, x, y, z: g * (x / z),
+    lambda g, x, y, z: g * (y / z),
+    cost=10,
+    forms=Forms(floats=trigonometry.hypot),
+)
 power = ufunc(
     np.power,
     _power_by_base,
@@ -277,16 +283,20 @@ exp = ufunc(
     cost=7,
     forms=Forms(floats=exponentials.exp, complexes=trigonometry.complex_exp),
 )
-exp2 = ufunc(np.exp2, lambda g, x, y: g * (y * _LN2))
+exp2 = ufunc(np.exp2, lambda g, x, y: g * (y * _LN2), cost=7, forms=Forms(floats=exponentials.exp2))
 expm1 = ufunc(np.expm1, lambda g, x, y: g * exp(x), cost=9, forms=Forms(floats=exponentials.expm1))
 log = ufunc(np.log, lambda g, x, y: g / x, cost=9, forms=Forms(floats=logarithms.log))
-log2 = ufunc(np.log2, lambda g, x, y: g / (x * _LN2))
-log10 = ufunc(np.log10, lambda g, x, y: g / (x * _LN10))
+log2 = ufunc(np.log2, lambda g, x, y: g / (x * _LN2), cost=12, forms=Forms(floats=logarithms.log2))
+log10 = ufunc(
+    np.log10, lambda g, x, y: g / (x * _LN10), cost=12, forms=Forms(floats=logarithms.log10)
+)
 log1p = ufunc(np.log1p, lambda g, x, y: g / (1 + x), cost=11, forms=Forms(floats=logarithms.log1p))
 logaddexp = ufunc(
     np.logaddexp,
     lambda g, x, y, z: g * _share(exp, x, y),
     lambda g, x, y, z: g * _share(exp, y, x),
+    cost=20,
+    forms=Forms(floats=logarithms.logaddexp),
 )
 logaddexp2 = ufunc(
     np.logaddexp2,
@@ -308,9 +318,21 @@ sin = ufunc(np.sin, lambda g, x, y: g * cos(x), cost=9, forms=Forms(floats=trigo
 cos: Operator = ufunc(
     np.cos, lambda g, x, y: -(g * sin(x)), cost=9, forms=Forms(floats=trigonometry.cos)
 )
-tan = ufunc(np.tan, lambda g, x, y: g * (1 + square(y)))
-arcsin = ufunc(np.arcsin, lambda g, x, y: g / sqrt((1 - x) * (1 + x)))
-arccos = ufunc(np.arccos, lambda g, x, y: -(g / sqrt((1 - x) * (1 + x))))
+tan = ufunc(
+    np.tan, lambda g, x, y: g * (1 + square(y)), cost=14, forms=Forms(floats=trigonometry.tan)
+)
+arcsin = ufunc(
+    np.arcsin,
+    lambda g, x, y: g / sqrt((1 - x) * (1 + x)),
+    cost=16,
+    forms=Forms(floats=trigonometry.arcsin),
+)
+arccos = ufunc(
+    np.arccos,
+    lambda g, x, y: -(g / sqrt((1 - x) * (1 + x))),
+    cost=16,
+    forms=Forms(floats=trigonometry.arccos),
+)
 arctan = ufunc(
     np.arctan, lambda g, x, y: g / (1 + square(x)), cost=14, forms=Forms(floats=trigonometry.arctan)
 )
@@ -321,8 +343,10 @@ arctan2 = ufunc(
     cost=16,
     forms=Forms(floats=trigonometry.arctan2),
 )
-sinh = ufunc(np.sinh, lambda g, x, y: g * cosh(x))
-cosh: Operator = ufunc(np.cosh, lambda g, x, y: g * sinh(x))
+sinh = ufunc(np.sinh, lambda g, x, y: g * cosh(x), cost=12, forms=Forms(floats=exponentials.sinh))
+cosh: Operator = ufunc(
+    np.cosh, lambda g, x, y: g * sinh(x), cost=10, forms=Forms(floats=exponentials.cosh)
+)
 tanh = ufunc(
     np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12, forms=Forms(floats=exponentials.tanh)
 )

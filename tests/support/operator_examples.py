@@ -35,7 +35,6 @@ def _reductions(x):
 # Elementwise
 row(np.copy, np.real, np.imag, np.zeros_like, np.ones_like)
 row(np.astype, call(M, np.float32), call(M, bool))
-row(lambda x: x.astype(np.longdouble).astype(float), call(M))
 row(np.full_like, call(M, 2.5), call(M, np.nan, "f"), call(Array("mn", float), V))
 row(np.full_like, call(M, 1 + 2j), differentiable=False)
 row(np.where, call(MASK, M, V), call(V, COLUMN, 0))

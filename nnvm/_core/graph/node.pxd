@@ -28,7 +28,7 @@ cdef class Op:
     cdef readonly int num_outputs
     cdef readonly int cost
     cdef readonly bint pure, reads_context
-    cdef public bint reads_table, overwrites
+    cdef public bint reads_table, overwrites, scatters
     cdef public object infer, hint_inputs, reference, simplify, lower, derivative
     cdef Attrs _default_attrs
     cdef dict _inferred

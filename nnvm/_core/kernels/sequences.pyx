@@ -123,7 +123,7 @@ cdef void _call_watched(
     feclearexcept(FE_INVALID)
     (<_Watched>watched).kernel.function(args + 1, sizes, steps + 1, (<_Watched>watched).kernel.data)
     if fetestexcept(FE_INVALID):
-        (<Fault*>args[0])[0] = Fault(<void*>(<_Watched>watched).describe, 0)
+        (<Fault*>args[0])[0] = Fault(<void*>(<_Watched>watched).describe, 0, 0)
 
 
 def reporting_invalid(Kernel kernel not None, describe):

@@ -257,7 +257,7 @@ cdef void _sparse_product(
         p.x, result = args[4] + turn * steps[4], args[5] + turn * steps[5]
         memset(result, 0, (<_Plan>plan).result_bytes)
         if not multiply(&p, result, args[3] + turn * steps[3]):
-            (<Fault*>args[0])[0] = Fault(<void*>(<_Plan>plan).describe, 0)
+            (<Fault*>args[0])[0] = Fault(<void*>(<_Plan>plan).describe, 0, 0)
 
 
 def sparse_product_kernel(

@@ -13,9 +13,14 @@ cpdef enum Library:
     EXPM1
     LOG
     LOG1P
+    LOG2
+    LOG10
     POW
     SIN
     COS
+    TAN
+    SINH
+    COSH
     ATAN2
     HYPOT
     REMAINDER  # with the sign of the divisor, as in Python

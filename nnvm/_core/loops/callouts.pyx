@@ -8,8 +8,12 @@ from numpy cimport npy_intp
 from nnvm._core.kernels.kernel cimport Kernel
 from nnvm._core.loops.ir cimport zeros
 from nnvm._core.runtime.loop cimport POLL_BUDGET, Frame
-from nnvm._core.runtime.task cimport Fault, Task, count_work
+from nnvm._core.runtime.task cimport Context, Fault, Task, count_work
 
+
+cdef extern from "atomics.h" nogil:
+    void store "nnvm_store"(void* word, int64_t value)
+    bint replace "nnvm_replace"(void* word, int64_t expected, int64_t value)
 
 cdef extern from "<complex.h>" nogil:
     double complex cexp(double complex)
@@ -45,7 +49,7 @@ cdef bint call_kernel(void* call, char* argument, Frame* frame) noexcept nogil:
     (<KernelCall>call).kernel.function(
         pointers, sizes, (<KernelCall>call).steps, (<KernelCall>call).kernel.data
     )
-    return frame.context.fault.describe != NULL
+    return (<KernelCall>call).kernel.reports and frame.context.fault.describe != NULL
 
 
 cdef int _run(void* task, char** buffers, void* frame) except -1 nogil:
@@ -74,7 +78,13 @@ cdef bint report_fault(void* describe, char* argument, Frame* frame) noexcept no
     cdef int lane = 0
     while lane + 1 < lanes.count and lanes.masks[lane * lanes.mask_size]:
         lane += 1
-    frame.context.fault = Fault(describe, (<int64_t*>lanes.values)[lane])
+    cdef Context* context = frame.context
+    while not replace(&context.fault_lock, 0, 1):
+        pass
+    # Whichever thread comes first, the earliest chunk is reported.
+    if context.fault.describe == NULL or frame.chunk < context.fault.chunk:
+        context.fault = Fault(describe, (<int64_t*>lanes.values)[lane], frame.chunk)
+    store(&context.fault_lock, 0)
     return True
 
 
@@ -103,6 +113,16 @@ cdef double _call_library(size_t function, double x, double y) noexcept nogil:
         return libm.log(x)
     if function == Library.LOG1P:
         return libm.log1p(x)
+    if function == Library.LOG2:
+        return libm.log2(x)
+    if function == Library.LOG10:
+        return libm.log10(x)
+    if function == Library.TAN:
+        return libm.tan(x)
+    if function == Library.SINH:
+        return libm.sinh(x)
+    if function == Library.COSH:
+        return libm.cosh(x)
     if function == Library.POW:
         return libm.pow(x, y)
     if function == Library.SIN:

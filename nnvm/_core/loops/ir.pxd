@@ -108,6 +108,7 @@ cdef enum:
 
     # Flags.
     INDEPENDENT = 1  # the rounds of a FOR may run in any order, and its phis are reductions
+    UNLESS_INDEXED = 16  # they may, if its stores move by a constant from round to round
     INVARIANT = 2  # a load from memory that does not change
     STREAMING = 4  # a store that is aligned, and need not stay in the cache
     BY_LANES = 8  # a load of what was just stored one lane at a time

@@ -36,6 +36,7 @@ cdef str _format_instruction(Function function, int position):
     words = [_KEYWORDS.get(made.opcode) or Opcode(made.opcode).name.lower()]
     if made.opcode == ir.FOR:
         order = " in any order" if made.flags & ir.INDEPENDENT else ""
+        order += " unless indexed" if made.flags & ir.UNLESS_INDEXED else ""
         return f"for %{position} from {operands[0]} to {operands[1]} by {made.immediate}{order}"
     if is_access(made.opcode):
         address = _format_address(function, made)

@@ -12,6 +12,7 @@ from nnvm._core.loops.ir cimport (
     INDEPENDENT,
     NONE,
     OPERANDS,
+    UNLESS_INDEXED,
     Function,
     Instruction,
     Opcode,
@@ -24,12 +25,10 @@ from nnvm._core.loops.ir cimport (
 )
 from nnvm._core.loops.target cimport Target
 
-import os
-
 cdef enum:
     # Interleaved vectors hide the latency of a chain. More instructions would outgrow the CPU's
     # cache of decoded ones.
-    MOST_VECTORS = 8
+    MOST_VECTORS = 4
     MOST_INSTRUCTIONS = 1024
     INTERPRETED_BYTES = 1024
 
@@ -119,7 +118,7 @@ cdef class _Vectorizer(Translator):
                 facts.shape = max(facts.shape, self.facts[value].shape)
         if opcode in (Opcode.CALL, Opcode.POLL, Opcode.LOOP, Opcode.BRANCH):
             return False
-        if opcode == Opcode.STORE and self.shape(a) == self.shape(b) == UNIFORM:
+        if opcode == Opcode.STORE and not self.is_own_place(made):
             return False
         if facts.shape == UNIFORM or opcode == Opcode.FOR:
             return facts.shape == UNIFORM
@@ -145,6 +144,13 @@ cdef class _Vectorizer(Translator):
     cdef bint is_strided(self, const Instruction* access) noexcept:
         return VARYING not in (self.shape(access.operands[0]), self.shape(access.operands[1]))
 
+    cdef bint is_own_place(self, const Instruction* store) noexcept:
+        """Whether no other round stores to the same address."""
+        if self.is_strided(store):
+            base, index = store.operands[0], store.operands[1]
+            return self.growth(base) + self.growth(index) * store.scale != 0
+        return not self.code[self.opening].flags & UNLESS_INDEXED
+
     cdef int pressure(self) noexcept:
         """The most varying values that are alive at once."""
         cdef int position, slot, value, alive = 0, most = 1
@@ -160,12 +166,10 @@ cdef class _Vectorizer(Translator):
         return most
 
     cdef int choose_vectors(self) except -1:
-        cdef int registers = self.target.vector_registers - 2
-        cdef int by_registers = max(registers // self.pressure(), 2)
-        cdef int most = min(by_registers, MOST_INSTRUCTIONS // max(self.varying_count, 1))
-        if "NNVM_U" in os.environ:
-            return int(os.environ["NNVM_U"])
-        return 4 if most >= 4 else max(most, 1)
+        """Spilling a few values costs less than waiting for one chain of products."""
+        cdef int by_registers = max((self.target.vector_registers + 4) // self.pressure(), 2)
+        cdef int by_size = max(MOST_INSTRUCTIONS // max(self.varying_count, 1), 1)
+        return min(by_registers, by_size, MOST_VECTORS)
 
     cdef bint rounds_sums(self) noexcept:
         """Whether the bits of a result depend on the count of lanes."""

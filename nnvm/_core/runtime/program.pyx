@@ -151,7 +151,7 @@ cdef class Program:
         cdef Context context
         context.threads = start_workers() if self.parallel else 1
         context.scratch_bytes = self.scratch_bytes + (THREAD_GAP if context.threads > 1 else 0)
-        context.cancelled, context.fault.describe = False, NULL
+        context.cancelled, context.fault.describe, context.fault_lock = False, NULL, 0
         context.work_done, context.signals_due = 0, 0
 
         cdef Py_ssize_t count = FIRST_ARGUMENT + len(self.inputs) + len(self.outputs)

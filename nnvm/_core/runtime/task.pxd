@@ -15,11 +15,12 @@ cdef enum:
 # Where a kernel, on any thread, leaves word of bad data. `describe(value)` gives the error.
 cdef struct Fault:
     void* describe
-    long long value
+    long long value, chunk
 
 
 cdef struct Context:
     Fault fault
+    int64_t fault_lock
     Py_ssize_t scratch_bytes  # of each thread
     int threads
     bint cancelled  # a signal handler has raised, and its error is pending

@@ -6,12 +6,11 @@ from nnvm._core.graph.node cimport Node
 from nnvm._core.graph.windows cimport broadcast_window
 from nnvm._core.kernels.callback cimport Callback, PythonCall
 from nnvm._core.kernels.kernel cimport Kernel
-from nnvm._core.loops.ir cimport Function
 from nnvm._core.runtime.program cimport ArrayLayout
 from nnvm._core.runtime.task cimport Task
 from nnvm._core.schedule.address_space cimport Layout
 from nnvm._core.schedule.lowering cimport Lowering
-from nnvm._core.schedule.nest cimport APPLY, CALL, OUTPUT, TABLE, Nest, Stream, Term, new_stream
+from nnvm._core.schedule.nest cimport CALL, OUTPUT, Nest, Stream, Term, new_stream
 from nnvm._core.schedule.schedule cimport Placement
 
 import math
@@ -31,7 +30,8 @@ cdef class CallSite:
 
     def __cinit__(self, Lowering lowering not None, Layout layout not None, Node node not None):
         self.lowering, self.layout, self.node = lowering, layout, node
-        self.inputs = [layout.locate(entry) for entry in node.inputs]
+        in_memory = node.inputs[:1] if node.op.scatters else node.inputs
+        self.inputs = [layout.locate(entry) for entry in in_memory]
         self.outputs = [layout.locate(entry) for entry in node.outputs]
 
     def workspace(self, Py_ssize_t size):
@@ -94,18 +94,6 @@ cdef class CallSite:
         for stream in streams[len(inputs):]:
             nest.add(OUTPUT, (call,), None, stream.dtype, stream, 0)
         nest.is_one_call = True
-        return nest
-
-    def scatter(self, Function form not None, target, list operands not None):
-        """Applies a form, in turn, to the whole vector `target` and each item of the operands."""
-        cdef Nest nest = Nest(operands[0].layout.shape)
-        cdef Stream table = _stream_of(target)
-        table.core_shape, table.core_strides = target.layout.shape, table.strides
-        table.strides = (0,) * len(nest.extents)
-        terms = [nest.add(TABLE, (), None, table.dtype, table, 0)]
-        terms += [nest.load(_stream_of(place)) for place in operands]
-        cdef Term effect = nest.add(APPLY, tuple(terms), form, None, None, self.node.op.cost)
-        effect.axes, nest.is_ordered = (1 << len(nest.extents)) - 1, True
         return nest
 
 

@@ -31,8 +31,11 @@ cdef enum:
     # A value this large is worth computing again, up to this many additions an element.
     RECOMPUTE_FROM_BYTES = 262144
     RECOMPUTE_BUDGET = 64
+    UNCACHED_ITEMS = 1 << 21  # from here on, even a sum of a few terms is worth repeating
     THIN_SHARE = 16
     LOAD_COST = 3
+    # A scatter has one thread, so costlier operands are computed before it.
+    CHEAP = 12
 
 
 cdef struct Facts:
@@ -146,7 +149,9 @@ cdef class _Fuser:
         if length <= longest and source.row in (0, length):
             self.facts[node_id].row = length
             self.facts[node_id].hidden_axis = len(_long_axes(operand.shape[:axes[0]]))
-            self.facts[node_id].cost = RECOMPUTE_BUDGET + 1
+            is_repeatable = length <= SHORT_AXIS and operand.size // length >= UNCACHED_ITEMS
+            cost = length * (source.cost + 1) if is_repeatable else RECOMPUTE_BUDGET + 1
+            self.facts[node_id].cost = min(cost, RECOMPUTE_BUDGET + 1)
 
     # Groups, sites and uses.
 
@@ -255,8 +260,20 @@ cdef class _Fuser:
             # After the groups of its phase, so that those can make its operands on their way.
             step = self.new_step(facts.phase, -1)
             step.call = node
-            for position in range(len(node.inputs)):
+            for position in range(1 if node.op.scatters else len(node.inputs)):
                 self.need(self.input_node(node_id, position), step)
+            if node.op.scatters:
+                self.take_in_operands(node_id, node, step)
+
+    cdef take_in_operands(self, Py_ssize_t node_id, Node node, Step step):
+        """The step of a scatter is also a group, over the domain of its positions and values."""
+        cdef tuple shape = node.inputs[1].shape
+        step.extents = _long_axes(shape)
+        cdef Site site = self.site(step, _root_window(shape, -1))
+        step.operands = tuple([
+            self.use(self.input_entry(node_id, position), site)
+            for position in range(1, len(node.inputs))
+        ])
 
     cdef place_fusible(self, Py_ssize_t node_id, Node node, list uses):
         cdef Value value, home = None
@@ -313,7 +330,8 @@ cdef class _Fuser:
     cdef bint can_store_from(self, Py_ssize_t node_id, Value value) except -1:
         cdef Step step = value.site.step, reader = self.needed_by[node_id]
         return (
-            (reader is None or step.precedes(reader))
+            step.call is None
+            and (reader is None or step.precedes(reader))
             and is_permutation(value.site.window, self.type_of(node_id).shape, step.extents)
             and self.can_compute_at(node_id, value.site)
         )
@@ -323,6 +341,12 @@ cdef class _Fuser:
         cdef Step step = site.step
         cdef bint reduces = (<Node>self.index.nodes[node_id]).op.fusion == Fusion.REDUCE
         cdef int axis, unused = -1
+        if step.call is not None:
+            return not reduces and self.is_cheap(node_id)
+        # Indices that are the same along the last axes keep their known range if they are inside.
+        if self.type_of(node_id).dtype.kind == "i" and site.axes & site.axes + 1 == 0:
+            if not self.facts[node_id].row and self.facts[node_id].cost <= CHEAP:
+                return True
         for axis in range(len(step.extents)):
             if not site.axes >> axis & 1:
                 if unused >= 0:
@@ -336,6 +360,13 @@ cdef class _Fuser:
         if length <= (LONGEST_SINGLE_ROW if len(step.extents) == 1 else SHORT_AXIS):
             return _claim_row(step, unused)
         return step.row_axis == unused
+
+    cdef bint is_cheap(self, Py_ssize_t node_id) except -1:
+        """With all that leads to it from memory, or at least as a last touch to one array."""
+        cdef Node node = self.index.nodes[node_id]
+        if len(node.inputs) == 1 and node.op.cost == 1:
+            return True
+        return self.facts[node_id].cost <= CHEAP and not self.facts[node_id].row
 
     cdef load(self, Value value):
         for result in (value, *(value.further_results or ())):

@@ -11,6 +11,7 @@ from nnvm._core.schedule.nest cimport (
     CALL,
     INDEX,
     OUTPUT,
+    SCATTER,
     TABLE,
     Nest,
     Stream,
@@ -38,6 +39,8 @@ cdef Nest nest_of_group(Layout layout, Step step, dict known_forms):
             group.reduce(value)
         else:
             group.compute(value)
+    if step.operands is not None:
+        group.scatter(layout.locate(step.call))
     return group.nest
 
 
@@ -121,6 +124,18 @@ cdef class _Group:
     cdef store(self, Value value):
         for entry, window in value.stores or ():
             self.nest.store(self.term_of(value), self.stream(entry, window))
+
+    cdef scatter(self, target):
+        strides, layout = (0,) * len(self.nest.extents), target.layout
+        cdef Stream table = new_stream(target.buffer, target.offset, strides, layout.dtype)
+        table.core_shape, table.core_strides = layout.shape, layout.strides
+        operands = [self.nest.add(TABLE, (), None, layout.dtype, table, 0)]
+        operands += [self.term_of(value) for value in self.step.operands]
+        node = self.step.call
+        cdef Term term = self.nest.add(
+            SCATTER, tuple(operands), node.op.scalar(node), None, None, node.op.cost
+        )
+        term.axes, self.nest.is_ordered = (<uint64_t>1 << len(strides)) - 1, True
 
     cdef reduce(self, Value value):
         cdef Value operand = value.operands[0]

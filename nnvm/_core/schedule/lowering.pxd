@@ -5,6 +5,7 @@ from nnvm._core.runtime.task cimport Task
 from nnvm._core.schedule.address_space cimport AddressSpace, Layout
 from nnvm._core.schedule.emitter cimport Emitter
 from nnvm._core.schedule.nest cimport Nest
+from nnvm._core.schedule.routines cimport Routines
 
 
 @cython.final
@@ -12,6 +13,7 @@ cdef class Lowering:
     cdef AddressSpace memory
     cdef Compiler compiler
     cdef Emitter emitter
+    cdef Routines routines
     cdef object lower_call
     cdef list tasks
     cdef dict known_forms

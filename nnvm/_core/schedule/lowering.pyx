@@ -13,6 +13,7 @@ from nnvm._core.schedule.emitter cimport FORGET, Emitter
 from nnvm._core.schedule.groups cimport nest_of_group
 from nnvm._core.schedule.nest cimport Nest
 from nnvm._core.schedule.nest_writer cimport write_nest
+from nnvm._core.schedule.routines cimport Routines, with_routines
 from nnvm._core.schedule.schedule cimport Step
 from nnvm._core.schedule.stages cimport find_stages, lay_out_scratch
 from nnvm._core.schedule.tiling cimport Tiling, choose_axes, choose_blocks, choose_unrolled_axes
@@ -46,7 +47,7 @@ cdef class Lowering:
 
     def __cinit__(self, lower_call, Compiler compiler not None):
         self.memory, self.compiler, self.lower_call = AddressSpace(), compiler, lower_call
-        self.tasks, self.known_forms = [], {}
+        self.tasks, self.known_forms, self.routines = [], {}, Routines(compiler)
 
     cdef add_steps(self, Layout layout):
         cdef Py_ssize_t used_bytes = self.memory.used_bytes
@@ -56,7 +57,7 @@ cdef class Lowering:
             if step.call is not None:
                 for job in self.lower_call(self, layout, step.call):
                     self.add(job)
-            elif 0 not in step.extents:
+            if step.extents is not None and 0 not in step.extents:
                 self.add_nest(nest_of_group(layout, step, self.known_forms))
             if self.depth == 0:
                 self.close_function()
@@ -81,7 +82,7 @@ cdef class Lowering:
 
     cdef add_nest(self, Nest nest):
         target = self.compiler.target
-        nest = nest.merged()
+        nest = with_routines(nest.merged())
         nest = nest.unrolled(choose_unrolled_axes(nest, target, self.depth > 0))
         cdef Tiling tiling = choose_axes(nest)
         cdef list stages = find_stages(nest, tiling)
@@ -97,7 +98,7 @@ cdef class Lowering:
 
         cdef Emitter emitter = Emitter(self.memory) if tiling.chunks > 1 else self.open_function()
         emitter.builder.frame_bytes = max(emitter.builder.frame_bytes, frame_bytes)
-        write_nest(emitter, nest, tiling, stages, target)
+        write_nest(emitter, nest, tiling, stages, self.routines)
         if tiling.chunks > 1:
             emitter.loop.chunks, emitter.loop.parallel = tiling.chunks, not emitter.loop.may_raise
             self.add(self._compile(emitter))

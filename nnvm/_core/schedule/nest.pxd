@@ -7,10 +7,11 @@ cdef enum Kind:
     INDEX  # an integer: the offset of its stream, which has no buffer
     TABLE  # a whole vector, as its address, stride and size
     APPLY  # a form, or a plain copy if there is none
-    CALL  # a kernel. Its results are the OUTPUT terms that follow it
+    CALL  # a kernel, or a form as a routine. Its results are the OUTPUT terms that follow it
     OUTPUT
     REDUCE  # along the whole axis, so that work may go on from it
     STORE
+    SCATTER  # a form that updates a table
     TOTAL  # a reduction along any axes, into its stream
 
 cdef enum:

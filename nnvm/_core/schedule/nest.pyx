@@ -54,7 +54,7 @@ cdef class Term:
 cdef class Nest:
     """Axes are listed from the outermost in memory, and terms after their operands.
 
-    REDUCE terms run along `whole_axis`. The points of an ordered nest must be taken in turn. One
+    REDUCE terms run along `whole_axis`. An ordered nest scatters, so its points are taken in turn. One
     that `is_one_call` only calls a kernel, which takes any strides.
     """
 
@@ -124,7 +124,7 @@ cdef class Nest:
         cdef int axis, outer
         for axis in range(len(self.extents)):
             extent = self.extents[axis]
-            if extent == 1 or not (has_axis(used, axis) or self.is_ordered):
+            if extent == 1 or not has_axis(used, axis):
                 continue
             outer = kept[-1] if kept else -1
             if outer >= 0 and self.whole_axis not in (axis, outer):
@@ -143,6 +143,7 @@ cdef class Nest:
         if not axes:
             return self
         cdef Nest nest = Nest(self.extents, self.whole_axis)
+        nest.is_ordered = self.is_ordered
         cdef list short = [axis for axis in range(len(self.extents)) if has_axis(axes, axis)]
         cdef list points = list(itertools.product(*[range(self.extents[axis]) for axis in short]))
         cdef dict firsts = {}
@@ -162,7 +163,7 @@ cdef class Nest:
 
 cdef int code_size(Term term) except -1:
     """About how many instructions the term becomes."""
-    return (<Function>term.how).size if term.kind == APPLY and term.how is not None else 2
+    return (<Function>term.how).size if type(term.how) is Function else 2
 
 
 cdef _keep_axes(Nest nest, list kept, tuple extents):
@@ -208,7 +209,9 @@ cdef Term _instance(Nest nest, Term term, list short, list points, Py_ssize_t nu
         stream = stream.moved(distance, stream.strides)
     if not term.reduced:
         operands = tuple([(<Term>operand).instances[number] for operand in term.operands])
-        return nest.add(term.kind, operands, term.how, term.dtype, stream, term.cost)
+        instance = nest.add(term.kind, operands, term.how, term.dtype, stream, term.cost)
+        instance.axes = term.axes
+        return instance
 
     cdef list values = (<Term>term.operands[0]).instances
     cdef list alike = _first_alike(firsts, points, short, axes & ~term.reduced)

@@ -15,6 +15,7 @@ from nnvm._core.loops.ir cimport (
     INDEPENDENT,
     NONE,
     STREAMING,
+    UNLESS_INDEXED,
     Function,
     Instruction,
     Opcode,
@@ -35,6 +36,7 @@ from nnvm._core.schedule.nest cimport (
     LOAD,
     REDUCE,
     ROWS,
+    SCATTER,
     STORE,
     TABLE,
     TOTAL,
@@ -44,6 +46,7 @@ from nnvm._core.schedule.nest cimport (
     has_axis,
     new_stream,
 )
+from nnvm._core.schedule.routines cimport Routines
 from nnvm._core.schedule.stages cimport Stage
 from nnvm._core.schedule.tiling cimport SUMMED_ROWS, SUMMED_VECTORS, Tiling, is_float_sum
 
@@ -51,15 +54,13 @@ import numpy as np
 
 from nnvm.errors import PassError
 
-cdef enum:
-    SHORT_STAGE = 4  # terms
-
 cdef object _BOOL = np.dtype(bool)
 
 
-cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Target target):
+cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Routines routines):
     cdef _Writer writer = _Writer.__new__(_Writer)
-    writer.emitter, writer.builder, writer.target = emitter, emitter.builder, target
+    writer.emitter, writer.builder, writer.target = emitter, emitter.builder, routines.compiler.target
+    writer.routines = routines
     writer.nest, writer.tiling = nest, tiling
     writer.counters, writer.opened, writer.deferred = [], [], []
     writer.counts = [(emitter.builder.constant(Type.I64, extent), (extent,)) for extent in nest.extents]
@@ -83,6 +84,7 @@ cdef class _Writer:
     cdef Emitter emitter
     cdef Builder builder
     cdef Target target
+    cdef Routines routines
     cdef Nest nest
     cdef Tiling tiling
     cdef Stage stage
@@ -97,7 +99,7 @@ cdef class _Writer:
         cdef Tiling tiling = self.tiling
         cdef int axis, first
         self.claim_memory()
-        self.nest_depth = NONE if self.nest.is_ordered else self.builder.depth
+        self.nest_depth = self.builder.depth
         if tiling.chunks > 1:
             first = self.emitter.field(CHUNK_FIELD)
             first = self.builder.with_number(Opcode.MULTIPLY, first, tiling.chunk_extent)
@@ -111,7 +113,7 @@ cdef class _Writer:
                 self.write_call()
             else:
                 self.write_stage()
-        if tiling.work / tiling.chunks > 16.0 * POLL_BUDGET:
+        if tiling.work / tiling.chunks > POLL_BUDGET // 4:
             work = self.nest.cost() * tiling.block(tiling.lane_axis) * tiling.block(tiling.row_axis)
             self.emitter.store_budget(self.emitter.spend(self.emitter.load_budget(), work))
         while self.opened:
@@ -205,21 +207,32 @@ cdef class _Writer:
     cdef _Sums open_sums(self, int axis, bint has_lanes, list reductions):
         """Opens a loop over blocks, if a sum needs one, and one over the points of a block."""
         cdef Term term
-        cdef Py_ssize_t block = PY_SSIZE_T_MAX, in_vector
-        # A long body has fewer vectors in a round, and so more terms for each lane of a total.
-        cdef int vectors = SUMMED_VECTORS // (1 if len(self.stage.terms) <= SHORT_STAGE else 2)
+        cdef Py_ssize_t block = PY_SSIZE_T_MAX
         for term in reductions:
             if is_float_sum(term):
-                in_vector = self.target.vector_bytes // size_of(part_types(term.dtype)[0])
                 is_vectorized = has_lanes and type(term.how.combine) is Function
-                block = min(block, vectors * in_vector if is_vectorized else SUMMED_ROWS)
+                block = min(block, self.summed_lanes() if is_vectorized else SUMMED_ROWS)
         cdef list starts = [self.constant_parts(term.how.identity) for term in reductions]
         cdef _Sums sums = _Sums.__new__(_Sums)
         sums.slots = {term: slot for slot, term in enumerate(reductions)}
         sums.of_blocks = list(self.open_loop(axis, block, 0, starts + starts))
-        flags = INDEPENDENT if has_lanes and not self.nest.is_ordered else 0
-        sums.of_points = list(self.open_loop(axis, 1, flags, starts))
+        sums.of_points = list(self.open_loop(axis, 1, self.lane_flags() if has_lanes else 0, starts))
         return sums
+
+    cdef Py_ssize_t summed_lanes(self) except -1:
+        """The widest type of the stage sets the lanes of its vectors."""
+        cdef Term term
+        cdef int widest = 1
+        for each in self.stage.terms:
+            for term in (each, *(<Term>each).operands):
+                if term.dtype is not None and term.span & LANES:
+                    widest = max(widest, size_of(part_types(term.dtype)[0]))
+        return SUMMED_VECTORS * self.target.vector_bytes // widest
+
+    cdef int lane_flags(self) except -1:
+        if (<Term>self.stage.terms[0]).kind != SCATTER:
+            return INDEPENDENT
+        return INDEPENDENT | UNLESS_INDEXED if len(self.stage.terms) == 1 else 0
 
     cdef list close_sums(self, _Sums sums):
         cdef list values = self.close_loop(sums.of_points), totals = sums.of_blocks
@@ -325,7 +338,7 @@ cdef class _Writer:
             arguments += self.value_of(operand)
         if term.how is None:
             return arguments
-        builder.speculation_depth = self.nest_depth
+        builder.speculation_depth = NONE if term.kind == SCATTER else self.nest_depth
         arguments = builder.inline_form(term.how, arguments)
         builder.speculation_depth = NONE
         return arguments
@@ -364,12 +377,17 @@ cdef class _Writer:
             self.call_kernel(call.how, streams, -1, self.builder.constant(Type.I64, 1))
         self.close_loop([])
 
-    cdef call_kernel(self, Kernel kernel, list streams, int axis, int count):
+    cdef call_kernel(self, how, list streams, int axis, int count):
+        """A form is called as a routine."""
         cdef Builder builder = self.builder
         cdef Stream stream
         if len(streams) > MOST_KERNEL_OPERANDS:
             raise PassError(f"a kernel takes at most {MOST_KERNEL_OPERANDS} operands")
         cdef list steps = [stream.strides[axis] if axis >= 0 else 0 for stream in streams]
+        if type(how) is Function:
+            stream = streams[0]
+            how = self.routines.find(how, part_types(stream.dtype)[0], tuple(steps))
+        cdef Kernel kernel = how
         builder.store(builder.frame(), EXCHANGE, count)
         for slot, stream in enumerate(streams, 1):
             address = builder.with_number(Opcode.ADD, self.address(stream), stream.offset)

@@ -103,7 +103,11 @@ cdef class _Placer:
         return placement
 
     cdef place_call(self, Step step):
-        step.reads.extend([self.find_entry(source).base for source in step.call.inputs])
+        cdef tuple sources = step.call.inputs if step.operands is None else step.call.inputs[:1]
+        step.reads.extend([self.find_entry(source).base for source in sources])
+        if step.operands is not None:
+            self.place_group(step)
+            step.order = tuple(range(len(step.extents)))
         step.writes.extend([self.schedule.index.entry_id(result) for result in step.call.outputs])
         if not step.call.op.overwrites or step.reads.count(step.reads[0]) > 1:
             return

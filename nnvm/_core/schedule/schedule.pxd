@@ -22,7 +22,7 @@ cpdef enum Role:
 cdef class Step:
     cdef readonly Py_ssize_t phase, depth, serial, task_count
     cdef readonly Node call
-    cdef readonly tuple extents, order
+    cdef readonly tuple extents, order, operands
     cdef readonly int row_axis
     cdef readonly list members, reads, writes, reuses
 

@@ -11,6 +11,8 @@ from nnvm._core.graph.values cimport TensorType
 cdef class Step:
     """A fused group, which computes `members` over the domain `extents`, or the opaque `call`.
 
+    A scatter is both: its members lead to its `operands`, the positions and values.
+
     Every tile of a group holds all of `row_axis`, if it has one. `order` lists the axes from the
     outermost in memory. `reads` and `writes` are the entries whose memory it touches, and `reuses`
     the `(written, read)` pairs that could share theirs.

@@ -19,6 +19,7 @@ from nnvm._core.schedule.nest cimport (
     OUTPUT,
     REDUCE,
     ROWS,
+    SCATTER,
     STORE,
     TABLE,
     TOTAL,
@@ -30,18 +31,17 @@ from nnvm._core.schedule.nest cimport (
 )
 from nnvm._core.schedule.tiling cimport Tiling
 
-import os
-
 cdef enum:
     # The most that is computed again wherever it is used, for the sake of one row.
     MOST_INLINE_COST = 16
     # Up to this many lanes, a sum of the whole tile goes down its columns and is folded only once.
     NARROW_TILE = 128
+    LONGEST_STAGE = 256  # instructions
     # A stage's number has its level in the high bits, then its span, and then its variant.
     VARIANTS = 1 << 24
+    LAST_LEVEL = 1 << 30
 
 cdef Py_ssize_t NO_STAGE = PY_SSIZE_T_MAX
-cdef int LONGEST_STAGE = int(os.environ.get("NNVM_S", 256))
 
 
 @cython.final
@@ -137,7 +137,7 @@ cdef _raise_levels(Nest nest, Tiling tiling):
     cdef Py_ssize_t variant, calls = 1
     for term in nest.terms:
         term.span, term.run = tiling.span_of(term.axes), tiling.span_of(term.axes | term.reduced)
-        if term.kind == APPLY and term.span == ROWS and not term.needs_home:
+        if term.kind == APPLY and (term.span == ROWS or nest.is_ordered) and not term.needs_home:
             term.inline_cost = <int>term.cost
             for operand in term.operands:
                 term.inline_cost += operand.inline_cost if operand.is_inline else MOST_INLINE_COST
@@ -152,7 +152,9 @@ cdef _raise_levels(Nest nest, Tiling tiling):
             if not operand.is_inline:
                 term.level = max(term.level, operand.level + _must_wait(term, operand))
         top, variant = max(top, term.level), 0
-        if term.kind == CALL:
+        if term.kind == SCATTER:  # all in the last stage, in their order
+            term.level, variant = LAST_LEVEL, 0
+        elif term.kind == CALL:
             variant = calls = calls % (VARIANTS - 1) + 1
         elif term.run == LANES | ROWS and tiling.span_of(term.reduced) & ROWS:
             is_narrow = nest.extents[tiling.lane_axis] <= NARROW_TILE
@@ -165,7 +167,8 @@ cdef _raise_levels(Nest nest, Tiling tiling):
 
 cdef inline bint _must_wait(Term term, Term operand) noexcept:
     """Whether the operand's stage has to end before the term's begins."""
-    return term.kind == CALL or operand.kind in (OUTPUT, REDUCE) or operand.run != term.run
+    is_barrier = term.kind in (CALL, SCATTER) or operand.kind in (OUTPUT, REDUCE)
+    return is_barrier or operand.run != term.run
 
 
 cdef _sink_to_users(Nest nest):
@@ -173,7 +176,7 @@ cdef _sink_to_users(Nest nest):
     cdef Term term, operand
     for term in nest.terms:
         term.loaded_in, term.last_stage = NO_STAGE, -1
-        if term.kind > APPLY or term.dtype is None:  # it stays where it is
+        if term.kind > APPLY:  # it stays where it is
             term.loaded_in = term.stage
     for term in reversed(nest.terms):
         if term.is_inline:

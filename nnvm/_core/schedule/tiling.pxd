@@ -7,7 +7,7 @@ from nnvm._core.schedule.nest cimport Nest, Term
 cdef enum:
     # A sum is cut into blocks of this many vectors, or rows, which keeps its error near that of a
     # pairwise one.
-    SUMMED_VECTORS = 64
+    SUMMED_VECTORS = 32
     SUMMED_ROWS = 16
     # The most items of an array in a loop or branch that become scalars.
     MOST_SCALARS = 12

@@ -4,6 +4,7 @@ Nothing here looks at the thread count, so a sum is grouped alike however many t
 """
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from nnvm._core.loops.target cimport Target
@@ -11,7 +12,9 @@ from nnvm._core.schedule.nest cimport (
     CALL,
     INDEX,
     LANES,
+    LOAD,
     ROWS,
+    STORE,
     TOTAL,
     Nest,
     Stream,
@@ -35,6 +38,10 @@ cdef enum:
     # Vectors are better than scalars for more than a few items, if a form is this long.
     FEW_SCALARS = 4
     COSTLY_FORM = 24
+    # In instructions: starting a loop, folding a vector, and moving one lane by itself.
+    LOOP_COST = 3
+    FOLD_COST = 8
+    STRIDED_COST = 1
 
     # Work is counted in additions of one element, about 0.1 ns each.
     PARALLEL_WORK = 120_000
@@ -70,51 +77,64 @@ cdef uint64_t choose_unrolled_axes(Nest nest, Target target, bint is_in_body) ex
     """Short axes, such as x, y and z, become separate values, which can stay in registers."""
     cdef int rank = len(nest.extents), axis, size = 0, largest = 0
     cdef Term term
-    if nest.is_one_call or nest.is_ordered or rank == 0:
+    if nest.is_one_call or rank == 0:
         return 0
     for term in nest.terms:
         size, largest = size + code_size(term), max(largest, code_size(term))
         largest = COSTLY_FORM if term.kind == CALL else largest
     if is_in_body and nest.size() <= (MOST_SCALARS if largest < COSTLY_FORM else FEW_SCALARS):
         return (<uint64_t>1 << rank) - 1
+    if nest.is_ordered:
+        return <uint64_t>(rank > 1 and nest.extents[rank - 1] <= FEW_SCALARS) << rank - 1
 
-    cdef int lane_axis = max(range(rank - 1, -1, -1), key=_length_up_to_long(nest.extents))
-    if lane_axis < rank - 1 and _cost_along(nest, target, rank - 1) <= _cost_along(nest, target, lane_axis):
-        lane_axis = rank - 1
-    cdef uint64_t unrolled = 0
-    for axis in (nest.whole_axis, *range(rank - 1, lane_axis, -1)):
-        if axis < 0 or axis == lane_axis or has_axis(unrolled, axis):
-            continue
-        if nest.extents[axis] <= SHORT_AXIS and size * nest.extents[axis] <= MOST_UNROLLED:
-            unrolled, size = unrolled | <uint64_t>1 << axis, size * nest.extents[axis]
-    return unrolled
+    # Lanes run along the last axis, or along one that has only unrolled axes inside it.
+    cdef uint64_t unrolled = 0, inside = 0, best = 0
+    cdef double cost, lowest = INFINITY
+    for axis in range(rank - 1, -1, -1):
+        unrolled = inside
+        if nest.whole_axis not in (-1, axis) and nest.extents[nest.whole_axis] <= SHORT_AXIS:
+            unrolled |= <uint64_t>1 << nest.whole_axis
+        if size * _count_points(nest, unrolled) > MOST_UNROLLED:
+            unrolled = inside
+        if inside and size * _count_points(nest, unrolled) > MOST_UNROLLED:
+            break
+        cost = _cost_along(nest, target, axis, unrolled) if rank > 1 else 0
+        if cost < lowest:
+            best, lowest = unrolled, cost
+        if nest.extents[axis] > SHORT_AXIS:
+            break
+        inside |= <uint64_t>1 << axis
+    return best
 
 
 def _length_up_to_long(tuple extents):
     return lambda axis: min(extents[axis], SHORT_AXIS + 1)
 
 
-cdef double _cost_along(Nest nest, Target target, int axis) except -1:
-    """About the instructions for one point, if lanes run along this axis."""
+cdef double _cost_along(Nest nest, Target target, int axis, uint64_t unrolled) except -1:
+    """About the instructions of the whole nest, if lanes run along this axis."""
     cdef Term term
     cdef Py_ssize_t widest = 1, extent = nest.extents[axis]
     for term in nest.terms:
         if term.dtype is not None:
             widest = max(widest, min(term.dtype.itemsize, 8))
-    cdef double per_vector = <double>ceil_div(extent, target.vector_bytes // widest) / extent
-    cdef double cost = 3.0 / extent, share
+    cdef double vectors = ceil_div(extent, target.vector_bytes // widest)
+    cdef double runs = nest.size() / extent / _count_points(nest, unrolled)
+    cdef double cost = LOOP_COST * runs, copies, each
     for term in nest.terms:
-        share = _count_points(nest, term.axes | term.reduced) / nest.size()
+        copies = runs * _count_points(nest, (term.axes | term.reduced) & unrolled)
+        each = vectors * (term.cost if term.stream is None else 1)
         if not has_axis(term.axes | term.reduced, axis):
-            cost += share * term.cost * per_vector
-        elif has_axis(term.reduced, axis):
-            cost += share * (per_vector + 8.0 / extent)
-        elif term.stream is None or term.kind == INDEX:
-            cost += (share if axis == len(nest.extents) - 1 else max(share, 1.0 / SHORT_AXIS)) * term.cost * per_vector
-        else:
-            is_dense = term.stream.strides[axis] == term.stream.itemsize
-            cost += per_vector if is_dense else share * 1.5
-    return cost
+            cost += _count_points(nest, term.axes | term.reduced) * term.cost
+            continue
+        if has_axis(term.reduced, axis):
+            each += FOLD_COST
+        elif term.kind in (LOAD, STORE) and term.stream.strides[axis] != term.stream.itemsize:
+            is_packed = term.kind == LOAD and copies * extent >= 4 * _count_points(nest, term.axes)
+            each = each if is_packed else STRIDED_COST * extent
+        cost += copies * each
+    # Many values alive at once do not fit the registers.
+    return cost * (1.5 if _count_points(nest, unrolled) > 2 * SHORT_AXIS else 1)
 
 
 cdef double _count_points(Nest nest, uint64_t axes):

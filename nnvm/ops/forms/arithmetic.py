@@ -8,7 +8,7 @@ from collections.abc import Callable
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
-from nnvm.ops.forms import complexes, integers
+from nnvm.ops.forms import complexes, integers, trigonometry
 from nnvm.ops.forms.floats import copy_sign, fma, is_finite, rounded
 from nnvm.ops.forms.table import Forms, Formula, for_numbers
 
@@ -59,7 +59,7 @@ def _sign(x: Value) -> Value:
     return x.differs(x).select(x, x.differs(0).select(copy_sign(x.like(1), x), 0))
 
 
-SIGN = Forms(integers=integers.sign, floats=_sign)
+SIGN = Forms(integers=integers.sign, floats=_sign, complexes=trigonometry.complex_sign)
 
 
 # Extremes. Between zeros of opposite sign NumPy follows the hardware: x86 gives the second operand,

@@ -5,6 +5,7 @@ polynomial in r is short. Elsewhere k is an integer.
 """
 
 import math
+from collections.abc import Callable
 
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
@@ -28,17 +29,19 @@ from nnvm.ops.forms.floats import (
 _LOG2_E = 1 / math.log(2)
 
 
-def _count_octaves(x: Value, bias: int = 0) -> tuple[Value, Value]:
+def _count_octaves(x: Value, bias: int, per_unit: float = _LOG2_E) -> tuple[Value, Value]:
     """k, and a number that has k in its low bits: with the bias added, or as a table's index."""
     offset = rounder(x, 1 / 16) if HAS_TABLES else rounder(x) + bias
-    counted = fma(x, _LOG2_E, offset)
+    counted = fma(x, per_unit, offset)
     return counted - offset, counted
 
 
-def _mantissa(x: Value, tail: Value | None, k: Value, counted: Value) -> Value:
-    """exp(x + tail) / 2**floor(k), for a tail that is tiny."""
-    r = fma(k, -constant("ln2_low", x), fma(k, -constant("ln2_high", x), x))
-    r = r if tail is None else r + tail
+def _reduce(x: Value, k: Value) -> Value:
+    return fma(k, -constant("ln2_low", x), fma(k, -constant("ln2_high", x), x))
+
+
+def _mantissa(r: Value, counted: Value) -> Value:
+    """exp(k ln 2 + r) / 2**floor(k)."""
     if not HAS_TABLES:
         return fma(r, fma(r, polynomial("exp", r), 1), 1)
     entry = table_entry("exp2", counted)
@@ -48,27 +51,49 @@ def _mantissa(x: Value, tail: Value | None, k: Value, counted: Value) -> Value:
 def exp_in_range(x: Value, tail: Value | None = None) -> Value:
     """exp(x + tail) for a tiny tail, where the result is far from overflow and underflow."""
     k, counted = _count_octaves(x, exponent_bias(x))
-    mantissa = _mantissa(x, tail, k, counted)
+    mantissa = _mantissa(_reduce(x, k) if tail is None else _reduce(x, k) + tail, counted)
     if HAS_TABLES:
         return mantissa.apply(Opcode.SCALE, k)
     return mantissa * (counted << fraction_bits(x))
 
 
-def exp(x: Value) -> Value:
+def _exponential(x: Value, per_unit: float, reduce: Callable[[Value, Value], Value]) -> Value:
+    """2**(x * per_unit), over the whole range. `reduce(x, k)` gives r."""
+    bias = exponent_bias(x)
     # Underflowing to 0 takes some CPUs thirty times as long as scaling a 0, and masked softmaxes
     # and Gaussian tails are full of such arguments.
-    vanishes = x < by_width(x, -745.14, -103.98)
-    x = smaller(by_width(x, 710, 89), x)
+    vanishes = x < -(bias + fraction_bits(x) + 0.01) / per_unit
+    x = smaller(x.like((bias + 2) / per_unit), x)
     if HAS_TABLES:
-        k, counted = _count_octaves(x)
-        return vanishes.select(0, _mantissa(x, None, k, counted)).apply(Opcode.SCALE, k)
-    # Two factors reach twice as far as one, which gives overflow and gradual underflow.
-    x = vanishes.select(0, x)
-    k, counted = _count_octaves(x, 2 * exponent_bias(x))
-    half = counted >> 1
-    first = half << fraction_bits(x)
-    second = counted.apply(Opcode.SUBTRACT_BITS, half) << fraction_bits(x)
-    return _mantissa(x, None, k, counted) * vanishes.select(0, first) * second
+        k, counted = _count_octaves(x, 0, per_unit)
+        return vanishes.select(0, _mantissa(reduce(x, k), counted)).apply(Opcode.SCALE, k)
+    # Two factors reach twice as far as one, which gives overflow and gradual underflow. At the
+    # lowest k that they can hold, both are 0.
+    x = vanishes.select(-2 * bias / per_unit, x)
+    k, counted = _count_octaves(x, 2 * bias, per_unit)
+    mantissa, half = _mantissa(reduce(x, k), counted), counted >> 1
+    rest = counted.apply(Opcode.SUBTRACT_BITS, half)
+    return mantissa * (half << fraction_bits(x)) * (rest << fraction_bits(x))
+
+
+def exp(x: Value) -> Value:
+    return _exponential(x, _LOG2_E, _reduce)
+
+
+def exp2(x: Value) -> Value:
+    return _exponential(x, 1, lambda x, k: (x - k) * math.log(2))
+
+
+def sinh(x: Value) -> Value:
+    size, growth = abs(x), exp_in_range(abs(x))
+    near = fma(polynomial("sinh", size * size), size * size * size, size)
+    result = (size < 1).select(near, fma(growth, 0.5, -0.5 / growth)) | sign_of(x)
+    return result.unless(size < by_width(x, 700, 85), Library.SINH, x)
+
+
+def cosh(x: Value) -> Value:
+    growth = exp_in_range(abs(x))
+    return fma(growth, 0.5, 0.5 / growth).unless(abs(x) < by_width(x, 700, 85), Library.COSH, x)
 
 
 def expm1(x: Value) -> Value:

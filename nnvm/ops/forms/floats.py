@@ -12,7 +12,7 @@ from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
 
 # From this many terms on, the even and the odd powers form two chains of half the latency.
-_SPLIT_TERMS = 10
+_SPLIT_TERMS = 12
 
 Operand = Value | float
 
@@ -74,7 +74,15 @@ def is_finite(x: Value) -> Value:
 
 
 def is_positive_normal(x: Value) -> Value:
-    return (x >= x.with_bits(1 << fraction_bits(x))) & (x < math.inf)
+    """False in the highest octave too. One more in the exponent turns infinity negative."""
+    one_octave = x.with_bits(1 << fraction_bits(x))
+    return x.apply(Opcode.ADD_BITS, one_octave) >= x.with_bits(2 << fraction_bits(x))
+
+
+def split_constant(model: Value, high: float, low: float) -> tuple[float, float]:
+    """The sum of two doubles, as two floats of the model's type."""
+    leading = high if model.type == Type.F64 else float(np.float32(high))
+    return leading, (high - leading) + low
 
 
 def sum_error(a: Value, b: Value, total: Value) -> Value:

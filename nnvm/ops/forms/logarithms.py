@@ -8,8 +8,9 @@ import math
 
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
+from nnvm._core.loops.ir import Opcode
 from nnvm._core.loops.target import HAS_TABLES
-from nnvm.ops.forms.exponentials import exp_in_range
+from nnvm.ops.forms.exponentials import exp, exp_in_range
 from nnvm.ops.forms.floats import (
     by_width,
     constant,
@@ -21,12 +22,16 @@ from nnvm.ops.forms.floats import (
     sign_if_odd,
     sign_of,
     smaller,
+    split_constant,
     split_exponent,
     sum_error,
     table_entry,
 )
 
 _LN2 = math.log(2)
+# Each as a double and what that lacks.
+_LOG2_E = (1.4426950408889634, 2.0355273740931033e-17)
+_LOG10_E = (0.4342944819032518, 1.098319650216765e-17)
 
 
 def _reduce_by_table(x: Value) -> tuple[Value, Value, Value]:
@@ -37,28 +42,62 @@ def _reduce_by_table(x: Value) -> tuple[Value, Value, Value]:
     return mantissa, exponent + table_entry("log2", index), index
 
 
-def _log_plus(x: Value, tail: Value | None) -> Value:
-    """log(x) + tail, for a tail that is tiny."""
+def _series(x: Value) -> tuple[Value, Value, Value]:
+    """u, r, and log1p(r) - r."""
     if HAS_TABLES:
         mantissa, u, index = _reduce_by_table(x)
         r = fma(mantissa, table_entry("log_inverse", index), -1)
-        series = fma(r * r, polynomial("log_table", r), r if tail is None else tail)
-        return fma(u, _LN2, series if tail is None else r + series)
-
-    # log1p(r) = 2 atanh(s), arranged so that the rounding of s touches only terms of order r**3.
+        return u, r, r * r * polynomial("log_table", r)
+    # log1p(r) = 2 atanh(s), and 2 s = r - s r.
     mantissa, u = split_exponent(x, math.sqrt(0.5))
     r = mantissa - 1
-    s, half_square = r / (r + 2), 0.5 * r * r
-    series = fma(2 * (s * s), polynomial("atanh", s * s), half_square)
-    low = u * constant("ln2_low", x) if tail is None else fma(u, constant("ln2_low", x), tail)
-    return fma(u, constant("ln2_high", x), r + (fma(s, series, low) - half_square))
+    s = r / (r + 2)
+    square = s * s
+    return u, r, s * fma(square + square, polynomial("atanh", square), -r)
+
+
+def _log_plus(x: Value, tail: Value | None) -> Value:
+    """log(x) + tail, for a tail that is tiny."""
+    u, r, rest = _series(x)
+    rest = rest if tail is None else rest + tail
+    if HAS_TABLES:
+        return fma(u, _LN2, r + rest)
+    return fma(u, constant("ln2_high", x), r + fma(u, constant("ln2_low", x), rest))
+
+
+def _of_any_number(result: Value, x: Value, function: Library) -> Value:
+    """Zeros are common, as in entropies, so they are not left to the C library."""
+    is_zero = x.equals(0)
+    return is_zero.select(-math.inf, result).unless(is_positive_normal(x) | is_zero, function, x)
 
 
 def log(x: Value) -> Value:
-    """Zeros are common, as in entropies, so they are not left to the C library."""
-    is_zero = x.equals(0)
-    result = is_zero.select(-math.inf, _log_plus(x, None))
-    return result.unless(is_positive_normal(x) | is_zero, Library.LOG, x)
+    return _of_any_number(_log_plus(x, None), x, Library.LOG)
+
+
+def _scaled_log(x: Value, factor: tuple[float, float]) -> Value:
+    """log(x) times a constant, rounded once, so that the powers of a base give whole numbers."""
+    u, r, rest = _series(x)
+    high, low = split_constant(x, *factor)
+    octaves = u * _LN2
+    total = octaves + r
+    error = fma(u, constant("ln2_residual", x), fma(u, _LN2, -octaves))
+    error += sum_error(octaves, r, total) + rest
+    return fma(total, high, fma(error, high, total * low))
+
+
+def log2(x: Value) -> Value:
+    return _of_any_number(_scaled_log(x, _LOG2_E), x, Library.LOG2)
+
+
+def log10(x: Value) -> Value:
+    return _of_any_number(_scaled_log(x, _LOG10_E), x, Library.LOG10)
+
+
+def logaddexp(x: Value, y: Value) -> Value:
+    """As NumPy computes it. Equal operands may be infinite, and have no difference."""
+    distance = x.equals(y).select(0, abs(x - y))
+    return x.apply(Opcode.MAXIMUM, y) + log1p(exp(-distance))
 
 
 def log1p(x: Value) -> Value:

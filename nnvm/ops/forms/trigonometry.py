@@ -1,15 +1,18 @@
-"""sin, cos, the arctangents, and exp of a complex number."""
+"""The circular functions and their inverses, and those of complex numbers that rest on them."""
 
 import math
 
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
-from nnvm._core.loops.ir import Type
+from nnvm._core.loops.ir import Opcode, Type
 from nnvm.ops.forms.exponentials import exp_in_range
 from nnvm.ops.forms.floats import (
     by_width,
     constant,
+    copy_sign,
     fma,
+    fraction_bits,
+    is_finite,
     is_positive_normal,
     larger,
     polynomial,
@@ -17,7 +20,20 @@ from nnvm.ops.forms.floats import (
     sign_if_odd,
     sign_of,
     smaller,
+    split_constant,
+    sum_error,
 )
+
+_PI_LOW = math.sin(math.pi)  # what the double nearest to pi lacks
+
+
+def _is_reduced(x: Value, k: Value, size: Value) -> Value:
+    """Whether x - k pi, of this size, is right to its last bit."""
+    if x.type == Type.F32:
+        return abs(x) < 100_000
+    # Two parts of pi suffice unless the size is below 2**-38 |k|, which also holds for every x so
+    # large that k could be wrong.
+    return abs(k) <= size.apply(Opcode.ADD_BITS, x.with_bits(38 << fraction_bits(x)))
 
 
 def _reduced_sine(x: Value, k: Value, parity: Value) -> tuple[Value, Value]:
@@ -26,17 +42,13 @@ def _reduced_sine(x: Value, k: Value, parity: Value) -> tuple[Value, Value]:
     k is the nearest integer or half-integer.
     """
     r = fma(k, -constant("pi_middle", x), fma(k, -constant("pi_high", x), x))
-    if x.type == Type.F64:
-        # Two parts of pi round r only once. They suffice unless |r| < 2**-38 |k|, which also
-        # holds for every x so large that k could be wrong. The last term admits k = r = 0.
-        is_covered = k * k < fma(r * r, 2.0**76, 0.125)
-    else:
+    if x.type == Type.F32:
         r = fma(k, -constant("pi_low", x), r)
-        is_covered = abs(x) < 100_000
-    # Adding 0 turns a cube of -0 into +0, which makes sin(-0) come out as -0.
-    sine = fma(fma(r * r, r, 0), polynomial("sin", r * r), r)
+    sign, size = sign_of(r) ^ sign_if_odd(parity), abs(r)
+    is_covered, square = _is_reduced(x, k, size), size * size
+    sine = fma(polynomial("sin", square), square * size, size)
     # A result just above 1 would be within the error bound, but make NaN of sqrt(1 - sin(x)**2).
-    return larger(x.like(-1), smaller(x.like(1), sine)) ^ sign_if_odd(parity), is_covered
+    return smaller(x.like(1), sine) | sign, is_covered
 
 
 def _sine(x: Value) -> tuple[Value, Value]:
@@ -58,6 +70,70 @@ def sin(x: Value) -> Value:
 def cos(x: Value) -> Value:
     result, is_covered = _cosine(x)
     return result.unless(is_covered, Library.COS, x)
+
+
+def tan(x: Value) -> Value:
+    """x = k pi + r for the nearest multiple k of 1/2. Where that is odd, the result is -1 / tan r."""
+    counted = fma(x, 1 / math.pi, rounder(x, 0.5))
+    k = counted - rounder(x, 0.5)
+    partial, middle = fma(k, -constant("pi_high", x), x), -constant("pi_middle", x)
+    r = fma(k, middle, partial)
+    r_low = fma(k, -constant("pi_low", x), fma(k, middle, partial - r))
+    square = r * r
+    rest = fma(polynomial("tan", square), square * r, fma(r_low, square, r_low))
+    high = r + rest
+    inverse = -1 / high
+    error = fma(inverse, sum_error(r, rest, high), fma(inverse, high, 1))
+    is_odd = (sign_if_odd(counted) | 1) < 0
+    result = is_odd.select(fma(inverse, error, inverse), copy_sign(high, r))
+    # Nearer to a pole or a zero, the two terms of r would overlap.
+    is_covered = abs(k) * by_width(x, 2.0**-38, 2.0**-19) <= abs(r)
+    return result.unless(is_covered & (abs(x) < by_width(x, 2.0**38, 100_000)), Library.TAN, x)
+
+
+def _half_arcsine(x: Value) -> tuple[Value, Value, Value]:
+    """Whether |x| <= 1/2, and as two terms arcsin |x| if so, or else half of arccos |x|."""
+    is_small = abs(x) <= 0.5
+    square = is_small.select(x * x, fma(abs(x), -0.5, 0.5))
+    root = square.apply(Opcode.SQRT)
+    root_low = (root > 0).select(fma(-root, root, square) / (root + root), 0)
+    leading = is_small.select(abs(x), root)
+    rest = fma(polynomial("arcsin", square), square * leading, is_small.select(0, root_low))
+    return is_small, leading, rest
+
+
+def arcsin(x: Value) -> Value:
+    is_small, leading, rest = _half_arcsine(x)
+    high, low = split_constant(x, math.pi / 2, _PI_LOW / 2)
+    large = fma(leading, -2, high) + fma(rest, -2, low)
+    return is_small.select(leading + rest, large) ^ sign_of(x)
+
+
+def arccos(x: Value) -> Value:
+    is_small, leading, rest = _half_arcsine(x)
+    high, low = split_constant(x, math.pi / 2, _PI_LOW / 2)
+    # The result is a count of right angles, plus a multiple of the two terms.
+    angles = is_small.select(1, (x < 0).select(x.like(2), 0))
+    factor = is_small.select(x.like(-1), 2) ^ sign_of(x)
+    return fma(angles, high, fma(leading, factor, fma(rest, factor, angles * low)))
+
+
+def hypot(x: Value, y: Value) -> Value:
+    square = fma(x, x, y * y)
+    is_in_range = is_finite(square) & (square > by_width(x, 2.0**-960, 2.0**-100))
+    is_covered = is_in_range | (x | y).equals(0)
+    return square.apply(Opcode.SQRT).unless(is_covered, Library.HYPOT, x, y)
+
+
+def complex_sign(a: Value, b: Value) -> tuple[Value, Value]:
+    """As in NumPy, one infinite part gives a direction, and two give none."""
+    size = hypot(a, b)
+    is_infinite, is_zero = size.equals(math.inf), size.equals(0)
+    runs_along, runs_up = abs(a).equals(math.inf), abs(b).equals(math.inf)
+    one, both = a.like(1), (runs_along & runs_up).select(a.like(math.nan), 0)
+    real = is_infinite.select(runs_along.select(copy_sign(one, a), 0) + both, a / size)
+    imaginary = is_infinite.select(runs_along.select(0, copy_sign(one, b)) + both, b / size)
+    return is_zero.select(0, real), is_zero.select(0, imaginary)
 
 
 def complex_exp(a: Value, b: Value) -> tuple[Value, Value]:

@@ -1,6 +1,5 @@
 """Lowers writes into an array: of pieces, and at computed positions."""
 
-from nnvm._core.loops.ir import Function
 from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm.ir import work
 
@@ -14,8 +13,7 @@ def lower_pieces(write: work.WritePieces, site: CallSite) -> list[Job]:
 
 
 def lower_scatter(scatter: work.Scatter, site: CallSite) -> list[Job]:
-    (base, *operands), (result,) = site.inputs, site.outputs
-    jobs = site.copy(base, result)
-    if isinstance(scatter.apply, Function):
-        return [*jobs, site.scatter(scatter.apply, result, operands)]
-    return [*jobs, site.call_kernel(scatter.apply, operands, [result])]
+    jobs = site.copy(site.inputs[0], site.outputs[0])
+    if scatter.kernel is not None:
+        jobs.append(site.call_kernel(scatter.kernel, site.inputs[1:], site.outputs))
+    return jobs
