@@ -31,8 +31,6 @@ SANITIZER_OPTIONS = [
 ]
 SANITIZED_TESTS = [
     "tests/_core",
-    # Capstone loads its library with RTLD_DEEPBIND, which AddressSanitizer refuses.
-    "--ignore=tests/_core/codegen/test_x86_encoding.py",
     "tests/ops/network",
     "tests/ops/test_matrix_products.py",
     "tests/test_random_programs.py",

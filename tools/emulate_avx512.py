@@ -37,7 +37,7 @@ PYTHON = DISK / "bin" / "python"
 LIBRARY = DISK / sys.platlibdir / f"python{sysconfig.get_python_version()}"
 SITE = LIBRARY / "site-packages"
 
-PACKAGES = ["numpy", "threadpoolctl", "pytest", "hypothesis", "capstone", "mpmath", "scipy"]
+PACKAGES = ["numpy", "threadpoolctl", "pytest", "hypothesis", "mpmath", "scipy"]
 UNUSED_LIBRARY = re.compile(r"site-packages|test|idlelib|tkinter|lib2to3|ensurepip|config-.*")
 DEBIAN_PACKAGES = {
     "busybox": "busybox-static",
@@ -55,6 +55,10 @@ BOCHS_REPAIRS = [
     ("memory/misc_mem.cc", "s/^  if (0) {$/  if (1) {/"),
     # vgetmantpd keeps the leading bit of a subnormal number, which spills into the exponent.
     ("cpu/fpu/softfloat.cc", "/aSig &= BX_CONST64(0xF\\{16\\})/ s/0xFFF/0x/"),
+    # vcvtps2ph rounds ties away from zero.
+    ("cpu/fpu/softfloat-round-pack.cc", "s/(roundBits ^ 0x10)/(roundBits ^ 0x8)/"),
+    # vpsrlq and vpsravq take a count of 64 for 0.
+    ("cpu/simd_int.h", "/void xmm_psravq/,/^}/ s/> 64/> 63/; s/shift_64 > 64/shift_64 > 63/"),
     # vpmovzxbd, vpmovzxbq and their signed forms fault on bytes that the mask leaves out.
     *(
         (
