@@ -34,6 +34,12 @@ def test_operators_on_another_level(level):
     run_tests(level, "-k", "float32_and_float64", TESTS / "ops")
 
 
+@pytest.mark.parametrize("level", [level for level in LEVELS if level != LEVEL])
+def test_forms_and_sums_on_another_level(level):
+    sums = TESTS / "_core" / "schedule" / "test_sum_accuracy.py"
+    run_tests(level, "-k", "not threads", TESTS / "ops" / "forms", sums)
+
+
 @pytest.mark.skipif(LEVEL != "avx512", reason="the other tests already use this back end, or none")
 def test_code_generated_for_avx2():
-    run_tests("avx2", TESTS / "_core" / "codegen" / "test_generated_code.py")
+    run_tests("avx2", TESTS / "_core" / "backend")

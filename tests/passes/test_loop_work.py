@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import nnvm
-from nnvm._core.runtime.program import ArrayLayout
-from nnvm.passes.execution import PLANNING, plan_body
+from nnvm.passes.execution import PLANNING
 
 
 def planned_scan(function, *arguments):
@@ -55,14 +54,16 @@ def test_a_small_state_and_its_history_take_one_loop(stacks_the_new_state):
     for _ in range(20):
         states.append(step(states[-1], None)[0])
     np.testing.assert_array_equal(history(states[0]), states[stacks_the_new_state:][:20])
-    body = planned_scan(history, states[0]).attrs["body"]
-    layout = ArrayLayout(np.dtype(float), (2,), (8,))
-    assert len(plan_body(body, [layout]).program.tasks) == 1
+    listing = nnvm.jit(history).explain(states[0]).loops()
+    words = [line.split()[0] for line in listing.splitlines() if line.strip()]
+    assert (words.count("function"), words.count("for"), words.count("call")) == (1, 1, 0)
 
 
-@pytest.mark.parametrize(("function", "count"), [(np.sin, 1), (np.exp, 1), (np.sqrt, 8)])
-def test_only_what_needs_no_call_is_taken_apart_into_many_scalars(function, count):
-    graph = nnvm.jit(function).graph(np.ones(8)).apply("SimplifyToRun")
-    graph.attrs["is_body"] = True
-    names = [node.op.name for node in graph.apply("Scalarize").index.nodes]
-    assert names.count(function.__name__) == count
+@pytest.mark.parametrize(("function", "loops"), [(np.sin, 2), (np.exp, 2), (np.sqrt, 1)])
+def test_only_cheap_work_is_taken_apart_into_many_scalars(function, loops):
+    def repeated(x):
+        return nnvm.while_loop(lambda c: c[0] < c[1], function, x)
+
+    listing = nnvm.jit(repeated).explain(np.ones(8)).loops()
+    words = [line.split()[0] for line in listing.splitlines() if line.strip()]
+    assert words.count("loop") + words.count("for") == loops

@@ -4,7 +4,6 @@ import runpy
 from pathlib import Path
 
 import pytest
-from kernel_calls import every_level
 
 from nnvm._core import kernels
 from nnvm._core.kernels import _cpu
@@ -16,11 +15,11 @@ def import_afresh(monkeypatch, cap):
     return runpy.run_path(kernels.__file__)
 
 
-@every_level
+@pytest.mark.parametrize("level", kernels.LEVELS)
 def test_variable_caps_the_level(monkeypatch, level):
     loaded = import_afresh(monkeypatch, level)
     assert loaded["LEVEL"] == level
-    assert loaded["TABLE"] == kernels.load_table(level)
+    assert loaded["PRODUCTS"].__name__.endswith(level)
 
 
 def test_highest_level_is_the_default(monkeypatch):
@@ -31,19 +30,11 @@ def test_level_beyond_the_machine_is_never_loaded(monkeypatch):
     monkeypatch.setattr(_cpu, "count_usable_levels", lambda: 1)
     loaded = import_afresh(monkeypatch, "avx512")
     assert loaded["LEVEL"] == "baseline"
-    with pytest.raises(InvalidValueError, match="cannot run the CPU level 'avx2'"):
-        loaded["load_table"]("avx2")
 
 
 def test_unknown_name_lists_the_known_ones(monkeypatch):
     with pytest.raises(InvalidValueError, match=r"'sse9'.*baseline, avx2, avx512"):
         import_afresh(monkeypatch, "sse9")
-
-
-def test_levels_have_the_same_kernels_at_different_addresses():
-    tables = [kernels.load_table(level) for level in kernels.LEVELS]
-    assert all(table.keys() == tables[0].keys() for table in tables)
-    assert len({table["add", "dd->d"] for table in tables}) == len(tables)
 
 
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux's list of CPU flags")

@@ -7,7 +7,8 @@ import os
 import mpmath
 import numpy as np
 import pytest
-from kernel_calls import all_pairs, apply, assert_same_bits, every_level, special_values
+from loop_checks import all_pairs, assert_same_bits, compiled, special_values
+from scipy import special
 
 ULP_BOUNDS = {"d": 2, "f": 3}
 UNARY = ["exp", "expm1", "log", "log1p", "sin", "cos", "arctan", "tanh", "erf"]
@@ -17,6 +18,10 @@ SAMPLES = int(os.environ.get("NNVM_TEST_SAMPLES", 20_000))
 
 every_function = pytest.mark.parametrize("name", UNARY + BINARY)
 both_floats = pytest.mark.parametrize("char", "fd")
+
+
+def apply(name, *inputs):
+    return compiled(special.erf if name == "erf" else getattr(np, name))(*inputs)
 
 
 def spread(rng, low, high):
@@ -93,43 +98,40 @@ def ulp_errors(actual, exact):
     return np.where(np.isfinite(nearest), errors, np.where(agree, 0, np.inf))
 
 
-@every_level
 @both_floats
 @every_function
-def test_error_is_within_the_bound(level, char, name):
+def test_error_is_within_the_bound(char, name):
     if char == "d" and np.finfo("g").nmant < 63:
         pytest.skip("the reference needs a long double that is wider than double")
     inputs, exact = accuracy_case(name, char)
-    errors = ulp_errors(apply(level, name, inputs, char), exact)
+    errors = ulp_errors(apply(name, *inputs), exact)
     worst = errors.argmax()
-    print(f"\n{name} {char} {level}: {errors[worst]:.2f} ULP")
+    print(f"\n{name} {char}: {errors[worst]:.2f} ULP")
     assert errors[worst] <= ULP_BOUNDS[char], [x[worst] for x in inputs]
 
 
-@every_level
 @both_floats
 @every_function
-def test_special_values(level, char, name):
+def test_special_values(char, name):
     values = special_values(char)
     inputs = [values] if name in UNARY else all_pairs(values)
     with np.errstate(all="ignore"):
         exact = np.vectorize(math.erf)(values) if name == "erf" else precise(name, inputs)
         expected = exact.astype(char)
-    actual = apply(level, name, inputs, char)
-    special = ~np.isfinite(expected) | np.isin(expected, [-1, 0, 1])
-    assert_same_bits(actual[special], expected[special])
+    actual = apply(name, *inputs)
+    is_special = ~np.isfinite(expected) | np.isin(expected, [-1, 0, 1])
+    assert_same_bits(actual[is_special], expected[is_special])
     assert ulp_errors(actual, exact).max() <= ULP_BOUNDS[char]
 
 
-@every_level
 @both_floats
-def test_bounded_functions_reach_one_and_never_pass_it(level, char):
+def test_bounded_functions_reach_one_and_never_pass_it(char):
     offsets = np.append(0, spread(np.random.default_rng(10), -30, -8))
-    assert apply(level, "sin", [np.array([np.pi / 2], char)], char) == 1
+    assert apply("sin", np.array([np.pi / 2], char)) == 1
     for name, x in [
         ("sin", np.pi / 2 + offsets),
         ("cos", np.pi + offsets),
         ("tanh", np.linspace(-25, 25, SAMPLES)),
         ("erf", np.linspace(-7, 7, SAMPLES)),
     ]:
-        assert abs(apply(level, name, [x.astype(char)], char)).max() == 1
+        assert abs(apply(name, x.astype(char))).max() == 1
