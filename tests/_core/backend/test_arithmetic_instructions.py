@@ -18,9 +18,10 @@ ORDERED = """less less_equal greater greater_equal maximum minimum floor ceil tr
     logical_and logical_or logical_xor logical_not"""
 SIGNED = "subtract negative positive square conjugate"
 BITWISE = "bitwise_and bitwise_or bitwise_xor invert"
+WHOLE = "sign floor_divide remainder left_shift right_shift"
 NAMES = {
     "b": f"{COMMON} {ORDERED} {BITWISE}",
-    "i": f"{COMMON} {ORDERED} {SIGNED} {BITWISE} sign floor_divide remainder left_shift right_shift",
+    "i": f"{COMMON} {ORDERED} {SIGNED} {BITWISE} {WHOLE}",
     "f": f"{COMMON} {ORDERED} {SIGNED} sign divide remainder reciprocal sqrt copysign signbit rint",
     "c": f"{COMMON} {SIGNED} divide",
 }
@@ -86,10 +87,7 @@ def test_constant_second_operands(char, is_scalar):
 
     x = awkward_operands(char, 8)[1][-37:]
     fast = compiled(by_constants)
-    if is_scalar:
-        actual = [np.array(each) for each in zip(*map(fast, x), strict=True)]
-    else:
-        actual = fast(x)
+    actual = [np.array(each) for each in zip(*map(fast, x), strict=True)] if is_scalar else fast(x)
     assert_same_bits(actual, plain(by_constants, x))
 
 

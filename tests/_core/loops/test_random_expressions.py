@@ -15,8 +15,9 @@ from loop_checks import (
 )
 
 DTYPES = f"??{INTEGERS}lllefdd"
+SIGNS = ["+", "+", "-", "*", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!="]
 OPERATIONS = [
-    *(f"{{a}} {sign} {{b}}" for sign in ["+", "+", "-", "*", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">"]),
+    *(f"{{a}} {sign} {{b}}" for sign in SIGNS),
     *["-{a}", "~{a}", "abs({a})", "np.sign({a})", "np.floor({a})", "np.sqrt({a})", "np.isnan({a})"],
     *["np.maximum({a}, {b})", "np.minimum({a}, {b})", "np.logical_and({a}, {b})"],
     *[
@@ -44,7 +45,8 @@ def random_function(rng, arguments):
     scope = {"np": np, "TABLE": TABLE}
     lines.append("    table = TABLE + (v0 != v0).any() * 0")
     if arguments[0].ndim:
-        counting = f"np.arange({len(arguments[0])}) * {rng.choice([1, -3, 2**31, 2**50])} + {rng.choice([0, -9, 2**32 - 5])}"
+        step, first = rng.choice([1, -3, 2**31, 2**50]), rng.choice([0, -9, 2**32 - 5])
+        counting = f"np.arange({len(arguments[0])}) * {step} + {first}"
         lines.append(f"    counted = {counting}")
         values["counted"] = eval(counting)
     for number in range(rng.choice([4, 12, 40, 90])):

@@ -1,4 +1,4 @@
-"""A result depends neither on a loop's length nor on the lane, and no loop passes an array's end."""
+"""No result depends on a loop's length or on its lane, and no loop passes an array's end."""
 
 import numpy as np
 import pytest

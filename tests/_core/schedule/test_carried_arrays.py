@@ -1,5 +1,7 @@
 """Loops carry arrays of any dtype and size, and end cleanly at a fault."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from loop_checks import assert_same_bits, compiled, interpreted
@@ -106,3 +108,26 @@ def test_an_error_of_a_kernel_ends_the_loop(make):
         make(powers)(np.array([2, -1, 2]))
     with pytest.raises(np.linalg.LinAlgError):
         make(inverses)(np.eye(20) * np.array([1.0, 0, 1])[:, None, None])
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_the_first_bad_index_of_a_long_loop_is_named(count):
+    fast, indices = compiled(lambda x, k: x[k].sum()), np.zeros(2_000_000, int)
+    indices[[700_000, 1_900_000]] = 400, 500
+    for _ in range(8):
+        with threads(count), pytest.raises(IndexError, match="index 400 "):
+            fast(np.ones(300), indices)
+
+
+@both_ways
+@pytest.mark.parametrize("size", [3, 300, 150_000])
+def test_python_threads_share_a_loop_that_runs_tasks(make, size):
+    def step(state, row):
+        return (np.sort(state[1]) + row, state[0][::-1] * 0.5), state[0].max()
+
+    fast = make(lambda x, rows: nnvm.scan(step, (x, x), rows)[0])
+    cases = [(random_array(size, seed=k), random_array((7, size), seed=k + 9)) for k in range(4)]
+    expected = [fast(*case) for case in cases]
+    with ThreadPoolExecutor(4) as pool:
+        for k, actual in enumerate(pool.map(lambda case: fast(*case), cases * 3)):
+            assert_same_bits(actual, expected[k % 4])
