@@ -9,6 +9,7 @@ from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
 from nnvm._core.kernels.kernel import Kernel, borrowed_kernel
+from nnvm._core.kernels.sequences import on_any_thread
 from nnvm.errors import DTypeError, ShapeError
 from nnvm.ir.derivatives import Cotangent, Pullback
 from nnvm.ir.operator import Access, Attribute, Operator
@@ -17,6 +18,8 @@ from nnvm.ops.elementwise import where
 from nnvm.ops.gather import iota
 from nnvm.ops.linalg_family import as_column, used_in_stack
 from nnvm.ops.ufuncs import conjugate, equal, logical_or
+
+_THREADS_FROM_ITEMS = 1 << 15
 
 
 def lengths(kind: str, n: int) -> tuple[int, int]:
@@ -75,6 +78,8 @@ def _fft_kernel(node: Node) -> Kernel:
     name = kind if kind != "rfft" else "rfft_n_odd" if n % 2 else "rfft_n_even"
     dtypes = tuple(x.dtype for x in (*node.inputs, node))
     kernel = borrowed_kernel(getattr(_pocketfft_umath, name), dtypes, may_raise=True)
+    if node.type.size >= _THREADS_FROM_ITEMS:
+        kernel = on_any_thread(kernel, lambda _: MemoryError("a Fourier transform ran out of memory"))
     return kernel.with_core((1, 0, 1), lengths(kind, n), n * n.bit_length())
 
 

@@ -58,13 +58,14 @@ cdef class Allocator:
     cdef int register_or_memory(self, int value) except -2:
         """NONE if the instruction had better read the constant or slot itself."""
         value = self.liveness.source[value]
-        cdef int register, free = 0, kind = register_class(&self.code[value])
+        cdef int free = 0, kind = register_class(&self.code[value])
         if self.homes[value].register != NONE:
             return self.use(value)
         if self.next_use(value) > self.position + 4:
             return NONE
-        for register in range(kind * FIRST_VECTOR, (kind + 1) * FIRST_VECTOR):
-            free += self.usable[kind] >> register & 1 and self.holders[register] == NONE
+        cdef uint64_t left = self.usable[kind]
+        while left and free <= 2:
+            free, left = free + (self.holders[lowest_bit(left)] == NONE), left & left - 1
         return self.use(value) if free > 2 else NONE
 
     cdef int define(self, bint apart=False) except -1:
@@ -117,8 +118,10 @@ cdef class Allocator:
 
     cdef int evict_all(self, uint64_t registers) except -1:
         cdef int register, value
-        for register in range(REGISTERS):
-            if registers >> register & 1 and (value := self.holders[register]) != NONE:
+        registers &= self.usable[0] | self.usable[1]
+        while registers:
+            register, registers = lowest_bit(registers), registers & registers - 1
+            if (value := self.holders[register]) != NONE:
                 if not self.dies(value):
                     self.mark_spilled(value)
                 self.holders[register] = self.homes[value].register = NONE

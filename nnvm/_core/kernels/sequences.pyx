@@ -1,6 +1,7 @@
 """Kernels for whole vectors: running totals, random numbers, and NumPy's own linear algebra."""
 
 cimport cython
+from cpython.exc cimport PyErr_Clear, PyErr_Occurred
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport npy_intp
@@ -132,4 +133,26 @@ def reporting_invalid(Kernel kernel not None, describe):
     watched.kernel, watched.describe = kernel, describe
     cdef Kernel wrapper = new_kernel(_call_watched, <void*>watched, watched)
     wrapper.reports, wrapper.results, wrapper.may_raise = True, kernel.results, kernel.may_raise
+    return wrapper
+
+
+cdef void _call_with_thread_state(
+    char** args, const npy_intp* sizes, const npy_intp* steps, void* watched
+) noexcept nogil:
+    with gil:
+        with nogil:
+            (<_Watched>watched).kernel.function(
+                args + 1, sizes, steps + 1, (<_Watched>watched).kernel.data
+            )
+        if PyErr_Occurred():
+            PyErr_Clear()
+            (<Fault*>args[0])[0] = Fault(<void*>(<_Watched>watched).describe, 0, 0)
+
+
+def on_any_thread(Kernel kernel not None, describe):
+    """For a kernel that may leave a Python error, which a worker thread would lose."""
+    cdef _Watched watched = _Watched()
+    watched.kernel, watched.describe = kernel, describe
+    cdef Kernel wrapper = new_kernel(_call_with_thread_state, <void*>watched, watched)
+    wrapper.reports, wrapper.results, wrapper.name = True, kernel.results, kernel.name
     return wrapper

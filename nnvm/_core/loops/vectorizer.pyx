@@ -30,6 +30,7 @@ cdef enum:
     # cache of decoded ones.
     MOST_VECTORS = 4
     MOST_INSTRUCTIONS = 1024
+    SPILLED_VALUES = 10
     INTERPRETED_BYTES = 1024
 
 cdef enum Shape:
@@ -151,23 +152,19 @@ cdef class _Vectorizer(Translator):
             return self.growth(base) + self.growth(index) * store.scale != 0
         return not self.code[self.opening].flags & UNLESS_INDEXED
 
-    cdef int pressure(self) noexcept:
-        """The most varying values that are alive at once."""
-        cdef int position, slot, value, alive = 0, most = 1
+    cdef double pressure(self) noexcept:
+        """The mean count of varying values that are alive."""
+        cdef int position
+        cdef double total = 1
         for position in range(self.body, self.end):
-            for slot in range(OPERANDS):
-                value = self.code[position].operands[slot]
-                if value >= self.body and self.facts[value].shape == VARYING:
-                    if self.facts[value].last_use == position:
-                        self.facts[value].last_use, alive = NONE, alive - 1
             if self.facts[position].shape == VARYING and not self.facts[position].reduces:
-                alive += self.facts[position].uses > 0
-            most = max(most, alive)
-        return most
+                total += self.facts[position].last_use - position
+        return total / (self.end - self.body + 1)
 
     cdef int choose_vectors(self) except -1:
         """Spilling a few values costs less than waiting for one chain of products."""
-        cdef int by_registers = max((self.target.vector_registers + 4) // self.pressure(), 2)
+        cdef double room = self.target.vector_registers + SPILLED_VALUES
+        cdef int by_registers = <int>max(room / max(self.pressure(), 1), 2)
         cdef int by_size = max(MOST_INSTRUCTIONS // max(self.varying_count, 1), 1)
         return min(by_registers, by_size, MOST_VECTORS)
 
@@ -228,12 +225,13 @@ cdef class _Vectorizer(Translator):
         """A loop may promise that its count of rounds, modulo `count`, is 0 or else that of `step`.
         Then the size of its last vector is known."""
         cdef const Instruction* loop = &self.code[self.opening]
-        cdef int rest = 1
-        if loop.step and loop.count % self.lanes == 0:
-            rest = loop.step % self.lanes
-        start = self.write_loop(start, stop, vectors * self.lanes)
-        if vectors > 1:
+        cdef int together = vectors * self.lanes, rest = together - 1  # at most
+        start = self.write_loop(start, stop, together)
+        if loop.step and loop.count % together == 0:
+            rest = loop.step % together
+        if rest >= self.lanes:
             start = self.write_loop(start, stop, self.lanes)
+        rest = loop.step % self.lanes if loop.step and loop.count % self.lanes == 0 else 1
         return self.write_loop(start, stop, rest) if rest else 0
 
     cdef int write_loop(self, int start, int stop, int together) except -1:

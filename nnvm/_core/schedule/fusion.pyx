@@ -314,7 +314,7 @@ cdef class _Fuser:
     cdef bint can_stay_in_registers(self, Py_ssize_t node_id, list uses) except -1:
         cdef TensorType result = self.type_of(node_id)
         cdef Py_ssize_t repeats = len(uses) - 1
-        if repeats > 0:
+        if repeats > 0 and not self.is_index(node_id):
             if result.size * result.itemsize < RECOMPUTE_FROM_BYTES:
                 return False
             # The thin border of a stencil adds next to nothing.
@@ -343,10 +343,8 @@ cdef class _Fuser:
         cdef int axis, unused = -1
         if step.call is not None:
             return not reduces and self.is_cheap(node_id)
-        # Indices that are the same along the last axes keep their known range if they are inside.
-        if self.type_of(node_id).dtype.kind == "i" and site.axes & site.axes + 1 == 0:
-            if not self.facts[node_id].row and self.facts[node_id].cost <= CHEAP:
-                return True
+        if site.axes & site.axes + 1 == 0 and self.is_index(node_id):  # only last axes go unused
+            return True
         for axis in range(len(step.extents)):
             if not site.axes >> axis & 1:
                 if unused >= 0:
@@ -360,6 +358,11 @@ cdef class _Fuser:
         if length <= (LONGEST_SINGLE_ROW if len(step.extents) == 1 else SHORT_AXIS):
             return _claim_row(step, unused)
         return step.row_axis == unused
+
+    cdef bint is_index(self, Py_ssize_t node_id) except -1:
+        """Cheap integers are computed where they are used, so that their range is known there."""
+        cdef Facts* facts = &self.facts[node_id]
+        return facts.cost <= CHEAP and not facts.row and self.type_of(node_id).dtype.kind == "i"
 
     cdef bint is_cheap(self, Py_ssize_t node_id) except -1:
         """With all that leads to it from memory, or at least as a last touch to one array."""

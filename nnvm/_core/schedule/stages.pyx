@@ -135,6 +135,9 @@ cdef _raise_levels(Nest nest, Tiling tiling):
     cdef Term term, operand
     cdef int floor = 0, top = 0, window = 0, size = 0
     cdef Py_ssize_t variant, calls = 1
+    cdef set reductions = {tiling.span_of(term.reduced) for term in nest.terms} - {0}
+    cdef bint is_narrow = tiling.lane_axis >= 0 and nest.extents[tiling.lane_axis] <= NARROW_TILE
+    cdef bint is_all_by_columns = reductions and LANES not in reductions
     for term in nest.terms:
         term.span, term.run = tiling.span_of(term.axes), tiling.span_of(term.axes | term.reduced)
         if term.kind == APPLY and (term.span == ROWS or nest.is_ordered) and not term.needs_home:
@@ -156,9 +159,9 @@ cdef _raise_levels(Nest nest, Tiling tiling):
             term.level, variant = LAST_LEVEL, 0
         elif term.kind == CALL:
             variant = calls = calls % (VARIANTS - 1) + 1
-        elif term.run == LANES | ROWS and tiling.span_of(term.reduced) & ROWS:
-            is_narrow = nest.extents[tiling.lane_axis] <= NARROW_TILE
-            variant = is_narrow or tiling.span_of(term.reduced) == ROWS
+        elif term.run == LANES | ROWS:
+            reduced = tiling.span_of(term.reduced)
+            variant = reduced == ROWS or is_narrow and (reduced == LANES | ROWS or is_all_by_columns)
         term.stage = (<Py_ssize_t>term.level * 4 + term.run) * VARIANTS + variant
         if term.kind == OUTPUT:
             operand = term.operands[0]

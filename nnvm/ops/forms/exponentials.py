@@ -128,6 +128,12 @@ def tanh(x: Value) -> Value:
     """An odd polynomial below 5/8, and 1 - 2 / (exp(2 |x|) + 1) from there on."""
     if HAS_TABLES and x.type == Type.F32:
         return _odd_by_pieces(x, "tanh", 9.25)
+    if x.type == Type.F32:  # whose bound leaves room for one formula throughout
+        size = smaller(x.like(10), abs(x))
+        k, counted = _count_octaves(size, exponent_bias(x), 2 * _LOG2_E)
+        r, factor = _reduce(size + size, k), counted << fraction_bits(x)
+        growth = fma(factor, fma(r * r, polynomial("expm1", r), r), factor - 1)
+        return growth / (growth + 2) | sign_of(x)
     size = smaller(by_width(x, 20, 10), abs(x))
     square = size * size
     near = fma(size * square, polynomial("tanh", square), size)
