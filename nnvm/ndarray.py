@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.eager.storage import wrap
+from nnvm._core.calls.storage import wrap
 from nnvm._core.graph.node import holds_handles
 from nnvm._core.graph.values import numeric_dtype, plain_array
 from nnvm.eager.array import NDArray

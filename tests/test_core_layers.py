@@ -9,11 +9,6 @@ CORE = ROOT / "nnvm" / "_core"
 LAYERS = ["eager", "calls", "schedule", "backend", "loops", "kernels", "runtime", "graph"]
 BELOW_THE_CORE = {"_support", "errors"}
 IMPORT = re.compile(r"^\s*(?:from|c?import) (nnvm\.[\w.]+)", re.MULTILINE)
-# The storage of eager arrays, with the active trace, lies below the rest of its folder.
-EXCEPTIONS = {
-    ("calls/dispatch.pyx", "nnvm._core.eager.storage"),
-    ("kernels/callback.pyx", "nnvm._core.eager.storage"),
-}
 
 
 def upward_imports(folder):
@@ -32,7 +27,7 @@ def test_every_folder_is_a_layer():
 
 @pytest.mark.parametrize("folder", LAYERS)
 def test_imports_point_down(folder):
-    assert set(upward_imports(folder)) <= EXCEPTIONS
+    assert list(upward_imports(folder)) == []
 
 
 def test_every_cython_module_has_a_stub_and_no_stub_is_stale():

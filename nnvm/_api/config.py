@@ -8,10 +8,10 @@ import numpy as np
 import threadpoolctl  # type: ignore[import-untyped]
 
 from nnvm._core import kernels
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.runtime import thread_pool
 from nnvm._support.cgroups import cpu_quota
 from nnvm._support.concurrency import after_fork
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import InvalidValueError
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE, is_dynamic
+from nnvm._core.calls.dispatch import is_dynamic
 from nnvm._core.graph.node import Entry, Fusion, Handle, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import Literal, TensorType, numeric_dtype
 from nnvm._core.kernels.callback import PythonCall
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import ArgumentError, GradientError, NNVMError, ShapeError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes

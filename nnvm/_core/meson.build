@@ -3,8 +3,8 @@ extensions = {
     'avx2', 'avx512', 'backend', 'compiler', 'expansions', 'legalizer', 'registers', 'x86',
     'x86_assembler',
   ],
-  'calls': ['dispatch', 'state_lock', 'tape', 'trees'],
-  'eager': ['operators', 'recording', 'storage', 'sweep'],
+  'calls': ['dispatch', 'state_lock', 'storage', 'tape', 'trees'],
+  'eager': ['operators', 'recording', 'sweep'],
   'graph': [
     'colouring', 'composition', 'gradient', 'indexed_graph', 'inference', 'node', 'node_table',
     'rewrite', 'rules', 'source', 'values', 'windows',
@@ -29,6 +29,7 @@ optimization = get_option('optimization') == '3' ? '2' : get_option('optimizatio
 # These have loops over items of their own.
 loop_flags = {
   'indexed': ['-ftree-vectorize', '-funroll-loops'],
+  'selection': ['-funroll-loops'],
   'semantics': ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math'],
 }
 math_dep = cc.find_library('m', required: false)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as NumPyArray
 
+from nnvm._core.calls.storage import set_array_class, wrap
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.eager.operators import Operand, binary_methods, unary_method
 from nnvm._core.eager.recording import Leaf, Operation
-from nnvm._core.eager.storage import set_array_class, wrap
 from nnvm._core.graph.node import Entry, Op
 from nnvm._core.graph.values import TensorType, numeric_dtype, plain_array
 from nnvm.eager import gradients, numpy_calls

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from nnvm._core.calls.storage import Storage
 from nnvm._core.eager.recording import RECORDING
-from nnvm._core.eager.storage import Storage
 from nnvm.errors import GradientError
 
 _REDUCTIONS = {inspect.unwrap(each).__code__: each for each in (np.sum, np.prod, np.mean)}

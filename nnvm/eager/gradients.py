@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.storage import Storage
 from nnvm._core.eager.recording import RECORDING, Leaf
-from nnvm._core.eager.storage import Storage
 from nnvm._core.eager.sweep import Sweep
 from nnvm._core.graph.node import as_entry
 from nnvm._core.graph.values import TensorType, format_shape, plain_array

@@ -4,8 +4,8 @@ import contextlib
 from contextvars import ContextVar, Token
 from typing import Self
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.eager.recording import RECORDING
+from nnvm._support.context import ACTIVE_TRACE
 
 _TRAINING = ContextVar("nnvm.training", default=False)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.storage import Storage, wrap
 from nnvm._core.calls.trees import fold_tree, leaves_of
 from nnvm._core.eager.recording import RECORDING, Operation
-from nnvm._core.eager.storage import Storage, wrap
 from nnvm._core.graph.node import holds_handles
 from nnvm._core.graph.values import NUMERIC_KINDS, plain_array
 from nnvm.eager.operations import operation

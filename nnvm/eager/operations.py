@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.calls.dispatch import Stage
+from nnvm._core.calls.storage import wrap
 from nnvm._core.eager.recording import Operation, Role, pack
-from nnvm._core.eager.storage import wrap
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
 from nnvm.eager.steps import Derivation, RecordedStep

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from nnvm._core.calls.storage import Origin, Storage
 from nnvm._core.eager.recording import Leaf, Record
-from nnvm._core.eager.storage import Origin, Storage
 from nnvm._core.eager.sweep import Sweep
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import numeric_dtype

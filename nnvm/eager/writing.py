@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.storage import Storage
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.eager.recording import RECORDING, Record
-from nnvm._core.eager.storage import Storage
 from nnvm.errors import ArgumentError, GradientError, InvalidValueError
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE, Stage, is_dynamic, is_in_key
+from nnvm._core.calls.dispatch import Stage, is_dynamic, is_in_key
 from nnvm._core.calls.trees import fold_tree, join
 from nnvm._core.graph.node import Entry, Node, as_entry, attribute_to
 from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType, numeric_dtype, plain_array
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm._support.lazy_arrays import is_chunked
 from nnvm.errors import ERROR_WATCHER, GradientError, NNVMError, TraceError
 from nnvm.frontend.callers import refuse_catching_float_errors

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import MAX_RANK, TensorType
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.ir.evaluation import Evaluator, Value
 
 if TYPE_CHECKING:

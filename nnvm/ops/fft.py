@@ -79,7 +79,9 @@ def _fft_kernel(node: Node) -> Kernel:
     dtypes = tuple(x.dtype for x in (*node.inputs, node))
     kernel = borrowed_kernel(getattr(_pocketfft_umath, name), dtypes, may_raise=True)
     if node.type.size >= _THREADS_FROM_ITEMS:
-        kernel = on_any_thread(kernel, lambda _: MemoryError("a Fourier transform ran out of memory"))
+        kernel = on_any_thread(
+            kernel, lambda _: MemoryError("a Fourier transform ran out of memory")
+        )
     return kernel.with_core((1, 0, 1), lengths(kind, n), n * n.bit_length())
 
 

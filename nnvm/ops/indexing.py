@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
 from nnvm._core.graph.values import TensorType, format_shape
+from nnvm._core.graph.windows import keeps_order
 from nnvm._core.kernels.kernel import Kernel
-from nnvm._core.kernels.selection import COMPRESS, EXPAND
+from nnvm._core.kernels.selection import COMPRESS, EXPAND, POSITIONS
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.dependence import Links, ValueOf, numbered
@@ -23,8 +24,9 @@ from nnvm.ir.operator import Access, Attribute, Dynamic, Operator
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import conflicts, merge_shapes, optional
-from nnvm.ops.gather import flat, iota, take
-from nnvm.ops.views import Window, broadcast_to, reshape, strided, strong
+from nnvm.ir.sources import constant
+from nnvm.ops.gather import INDEX, flat, iota, take
+from nnvm.ops.views import Window, broadcast_to, reshape, strided, strong, view
 
 _FEWEST_GATHERED_ROWS = 3
 
@@ -181,10 +183,45 @@ def _decompose_compress(node: Node) -> Entry | None:
 def _lower_compress(node: Node) -> Entry | None:
     """The kernel reads the mask anew for each row. Here it is read once, for its positions."""
     (x, mask), (rows, size, width) = node.inputs, node.shape
+    if size and rows == width == 1 and _is_counting(x):
+        return reshape(_positions(mask, size=size), shape=node.shape)
     if rows < _FEWEST_GATHERED_ROWS or width != 1 or not 0 < 2 * size <= x.shape[1]:
         return None
-    places = reshape(iota(x.shape[1]), shape=(1, -1, 1))
-    return take(flat(x), iota(rows, 2, step=x.shape[1]) + node.with_inputs((places, mask)))
+    positions = reshape(_positions(mask, size=size), shape=(1, size, 1))
+    return take(flat(x), iota(rows, 2, step=x.shape[1]) + positions)
+
+
+def _is_counting(x: Entry) -> bool:
+    """Whether the rows to choose from are their own numbers."""
+    while x.node.op in (reshape, view) and x.node.inputs[0].type.size == x.type.size:
+        if x.node.op is view and not keeps_order(
+            x.node.attrs["window"], x.node.inputs[0].shape, x.shape
+        ):
+            return False
+        x = x.node.inputs[0]
+    if x.node.op is not constant or x.dtype != INDEX:
+        return False
+    numbers = np.ravel(x.node.attrs["value"].value)
+    return bool(numbers[-1] == len(numbers) - 1 and (numbers == np.arange(len(numbers))).all())
+
+
+def _infer_positions(mask: TensorType, size: int) -> TensorType:
+    merge_shapes(mask.shape, (None,))
+    if size < 1 or mask.dtype not in (None, np.dtype(bool)):
+        raise ShapeError("it takes a mask, and finds at least one position")
+    return TensorType((size,), INDEX)
+
+
+_positions = Operator(
+    "_positions",
+    inputs=("mask",),
+    attrs={"size": Attribute(operator.index)},
+    infer=_infer_positions,
+    fusion=Fusion.OPAQUE,
+    reference=lambda mask, size: np.flatnonzero(mask)[:size],
+    kernel=lambda node: POSITIONS.with_core((1, 1), (*node.inputs[0].shape, *node.shape)),
+    doc="Where a vector of truth values is set, which is in `size` places.",
+)
 
 
 def _pull_compress(cotangent: Cotangent, node: Node, position: int) -> Cotangent:

@@ -26,13 +26,14 @@ from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import PartialShape, integers, lenient_axes, normalize_axes, optional
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.elementwise import cast, full_like
+from nnvm.ops.elementwise import astype, cast, full_like
 from nnvm.ops.indexing import getitem
 from nnvm.ops.ufunc_family import element_function
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
 
 Axes = tuple[int, ...]
+_FEWEST_NARROW = 256
 
 _ATTRS = {
     "axis": Attribute(optional(integers), None, Dynamic.AXIS),
@@ -83,6 +84,24 @@ def reduced_shape(shape: PartialShape, axis: Axes | None, keepdims: bool) -> Par
     return tuple(size for dim, size in enumerate(shape) if dim not in axes)
 
 
+def _sum_in_int32(node: Node) -> Entry | None:
+    """Small integers in memory are summed twice as fast in 32 bits, if their total must fit."""
+    widened = node.inputs[0].node
+    if widened.op is not astype or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
+        return None
+    (x,), count = widened.inputs, widened.type.size // node.type.size
+    if (
+        x.dtype.kind not in "biu"
+        or x.node.op.fusion == Fusion.ELEMENTWISE
+        or count < _FEWEST_NARROW
+    ):
+        return None
+    if count * (1 if x.dtype.kind == "b" else 2 ** (8 * x.dtype.itemsize)) >= 2**31:
+        return None
+    narrow = np.dtype(np.int32)
+    return cast(node.op(cast(x, narrow), **(node.attrs | {"dtype": narrow})), node.dtype)
+
+
 def _reduction(
     name: str,
     ufunc: np.ufunc,
@@ -127,6 +146,7 @@ def _reduction(
         fusion=Fusion.REDUCE,
         reference=lambda x, **attrs: ufunc.reduce(x, **attrs),
         decompose=decompose,
+        lower=_sum_in_int32 if ufunc is np.add else None,
         derivative=Pullback(pull) if partial else None,
         kernel=lambda node: _reducer(ufunc, node.dtype),
         on_sizes=on_sizes,

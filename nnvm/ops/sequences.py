@@ -94,7 +94,7 @@ def _discounted_sums(g: Entry, x: Entry) -> Entry:
 
 def _accumulating_kernel(node: Node) -> Kernel:
     combine = borrowed_kernel(getattr(np, node.attrs["ufunc"]), (node.dtype,) * 3)
-    return accumulate_kernel(combine, node.dtype, node.shape[-1])
+    return accumulate_kernel(combine, node.dtype, node.shape[-1], node.attrs["ufunc"] == "add")
 
 
 def _links_of_running_total(node: Node, position: int, value_of: ValueOf) -> Links:

@@ -10,7 +10,7 @@ from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.ir import dims
 from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Partial
-from nnvm.ir.operator import Access, Operator, Traits
+from nnvm.ir.operator import Access, NodeRule, Operator, Traits
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, real, stop_gradient, where
@@ -250,17 +250,29 @@ ceil = ufunc(np.ceil, None, cost=3, forms=arithmetic.CEIL)
 trunc = ufunc(np.trunc, None, cost=3, forms=arithmetic.TRUNC)
 rint = ufunc(np.rint, None, cost=3, forms=arithmetic.RINT)
 heaviside = ufunc(np.heaviside, None, lambda g, x, y, z: Cotangent(g, equal(x, 0)))
+
+
+def _by_power_of_two(name: str, operand_for: Callable[[int], int]) -> NodeRule:
+    """A division of integers that is a shift or a mask."""
+
+    def lower(node: Node) -> Entry | None:
+        x, divisor = node.inputs[0], scalar_value(node.inputs[1])
+        if node.dtype.kind not in "iu" or not divisor or divisor < 0 or divisor.bit_count() > 1:
+            return None
+        operand = broadcast_to(node.dtype.type(operand_for(divisor)), shape=node.shape)
+        return OPERATORS[name](x, operand)
+
+    return lower
+
+
 floor_divide = ufunc(
-    np.floor_divide, None, None, on_sizes=dims.numpy_quotient, forms=arithmetic.FLOOR_DIVIDE
+    np.floor_divide,
+    None,
+    None,
+    on_sizes=dims.numpy_quotient,
+    lower=_by_power_of_two("right_shift", lambda divisor: divisor.bit_length() - 1),
+    forms=arithmetic.FLOOR_DIVIDE,
 )
-
-
-def _lower_remainder(node: Node) -> Entry | None:
-    x, divisor = node.inputs[0], scalar_value(node.inputs[1])
-    if node.dtype.kind in "iu" and divisor and divisor > 0 and divisor.bit_count() == 1:
-        mask = broadcast_to(node.dtype.type(divisor - 1), shape=node.shape)
-        return OPERATORS["bitwise_and"](x, mask)
-    return None
 
 
 remainder = ufunc(
@@ -268,7 +280,7 @@ remainder = ufunc(
     _unchanged,
     lambda g, x, y, z: -(g * floor_divide(x, y)),
     on_sizes=dims.numpy_remainder,
-    lower=_lower_remainder,
+    lower=_by_power_of_two("bitwise_and", lambda divisor: divisor - 1),
     forms=arithmetic.REMAINDER,
 )
 fmod = ufunc(np.fmod, _unchanged, lambda g, x, y, z: -(g * rint((x - z) / y)))

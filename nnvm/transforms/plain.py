@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.frontend.trace import Trace
 from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 

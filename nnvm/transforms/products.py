@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.calls.state_lock import merge
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import ArgumentError, InvalidValueError, UnknownVariableError
 from nnvm.ir.registry import suggest
 from nnvm.variables.array_list import ArrayList

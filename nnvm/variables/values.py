@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nnvm._core.eager.storage import Storage
+from nnvm._core.calls.storage import Storage
 from nnvm._core.graph.values import MAX_RANK, is_foreign_array, numeric_dtype, plain_array
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError
 from nnvm.ir.shapes import Dims, partial_shape

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE
 from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.graph.values import format_shape
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import ArgumentError, DTypeError, InvalidValueError, ShapeError, TraceError
 from nnvm.ir.shapes import PartialShape
 from nnvm.variables.array_list import ArrayList

@@ -29,6 +29,7 @@ cdef class Expander:
     cdef int _multiply_high(self, Instruction made) except -1
     cdef int _shift(self, Instruction made) except -1
     cdef int _divide(self, Instruction made) except -1
+    cdef int _divide_short(self, int a, int divisor) except -1
     cdef int _divide_by_invariant(self, int a, int divisor) except -1
     cdef int _spread(self, int scalar, int model) except -1
     cdef int _by_pairs(self, Instruction made) except -1

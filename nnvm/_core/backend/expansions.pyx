@@ -217,6 +217,8 @@ cdef class Expander:
                 return self.builder.add(made)
             return self.choose(Opcode.LESS, limit, b, self.number(a, 0), self.builder.add(made))
 
+        if keeps_sign and b == NONE and made.immediate >= 8 * size_of(type) - 1:
+            return self.apply(Opcode.LESS, a, self.number(a, 0))
         if is_signed(type):
             sign = self.number(a, 0)
             if keeps_sign and not self._fits(a, 63):
@@ -238,7 +240,8 @@ cdef class Expander:
         cdef Instruction divisor = self.builder.code[b]
         cdef int scalar = divisor.operands[0] if divisor.opcode == Opcode.BROADCAST else b
         if divisor.opcode == Opcode.CONSTANT and divisor.immediate:
-            return self._divide_by_invariant(a, b)
+            is_short = made.immediate or self._fits(a, 8 * size - 1)
+            return self._divide_short(a, b) if is_short else self._divide_by_invariant(a, b)
         is_invariant = self.builder.links[scalar].depth < self.builder.depth
         if self.builder.code[scalar].lanes == 1 and (is_invariant or made.lanes > 1):
             return self._divide_by_invariant(a, scalar)
@@ -255,6 +258,14 @@ cdef class Expander:
         whole.immediate = Rounding.DOWN
         a = self.apply(Opcode.ADD, self.add(whole), self._real(a, 2.0**52))
         return self.apply(Opcode.AND, self.cast(a, made.type), self.number(b, _LOW_HALF))
+
+    cdef int _divide_short(self, int a, int divisor) except -1:
+        """By a constant. With a bit to spare in `a`, one product and one shift are enough."""
+        value = <object><uint64_t>self.builder.code[divisor].immediate
+        digits = (value - 1).bit_length()
+        factor = (1 << 8 * size_of(self._type(a)) - 1 + digits) // value + 1
+        a = self.apply(Opcode.MULTIPLY_HIGH, a, self.number(a, <uint64_t>factor))
+        return self.shift(Opcode.SHIFT_RIGHT, a, digits - 1)
 
     cdef int _divide_by_invariant(self, int a, int divisor) except -1:
         """By a product and two shifts (Granlund and Montgomery, 1994, figure 4.1)."""

@@ -274,6 +274,10 @@ cdef class X86(Backend):
             place = memory(self.use(a), number)
             place.index = NO_INDEX if by_number else self.use(b)
             assembler.general(LEA | WIDE, register := self.define(), place)
+        elif opcode == Opcode.MULTIPLY and number in (3, 5, 9):
+            register = self.use(a)
+            place = Place(False, register, register, number - 1, 0)
+            assembler.general(LEA | WIDE, register := self.define(), place)
         elif opcode == Opcode.MULTIPLY and by_number:
             place = self.operand(a)
             assembler.general(0x69 | WIDE, register := self.define(), place, number, 4)

@@ -7,7 +7,6 @@ from typing_extensions import disjoint_base
 from nnvm._core.calls.tape import Tape
 from nnvm._core.runtime.program import Program
 
-ACTIVE_TRACE: ContextVar[Any]
 DEBUG_NANS: ContextVar[bool]
 
 def is_dynamic(leaf: object) -> bool: ...

@@ -10,14 +10,14 @@ from nnvm._core.runtime.program cimport Program
 from nnvm._core.runtime.system cimport float_mode
 from nnvm._core.calls.tape cimport Tape
 from nnvm._core.calls.trees cimport check_depth, split
-from nnvm._core.eager.storage cimport Storage
+from nnvm._core.calls.storage cimport Storage
 
 from contextvars import ContextVar
 from types import MethodType
 
 import numpy as np
 
-from nnvm._core.eager.storage import ACTIVE_TRACE
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm._core.graph.values import is_foreign_array, plain_array
 from nnvm._support.lazy_arrays import lazy_signature
 

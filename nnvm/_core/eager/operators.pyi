@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnvm._core.eager.storage import Storage
+from nnvm._core.calls.storage import Storage
 from nnvm._core.graph.node import Op
 
 class Operand(Storage):

@@ -6,10 +6,11 @@ from cpython.contextvars cimport get_value
 
 from nnvm._core.calls.dispatch cimport describe
 from nnvm._core.eager.recording cimport Operation
-from nnvm._core.eager.storage cimport Storage, wrap
+from nnvm._core.calls.storage cimport Storage, wrap
 from nnvm._core.runtime.program cimport ArrayLayout, Program
 
-from nnvm._core.calls.dispatch import ACTIVE_TRACE, DEBUG_NANS
+from nnvm._core.calls.dispatch import DEBUG_NANS
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm._core.eager.recording import RECORDING
 
 cnp.import_array()

@@ -1,7 +1,7 @@
 cimport cython
 
 from nnvm._core.calls.dispatch cimport Dispatcher
-from nnvm._core.eager.storage cimport Origin, Storage
+from nnvm._core.calls.storage cimport Origin, Storage
 
 
 @cython.final

@@ -5,7 +5,7 @@ from typing import Any, Never, final
 from typing_extensions import disjoint_base
 
 from nnvm._core.calls.dispatch import Dispatcher
-from nnvm._core.eager.storage import Origin, Storage
+from nnvm._core.calls.storage import Origin, Storage
 
 RECORDING: ContextVar[bool | None]
 

@@ -8,11 +8,12 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.contextvars cimport get_value
 
 from nnvm._core.calls.dispatch cimport Dispatcher, describe, unwrap_eager
-from nnvm._core.eager.storage cimport Origin, Saved, Storage, save
+from nnvm._core.calls.storage cimport Origin, Saved, Storage, save
 
 from contextvars import ContextVar
 
-from nnvm._core.eager.storage import ACTIVE_TRACE, refuse_in_trace
+from nnvm._core.calls.storage import refuse_in_trace
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import GradientError
 
 # True inside `record`, False inside `pause`, and None outside both.

@@ -1,8 +1,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, final
 
+from nnvm._core.calls.storage import Storage
 from nnvm._core.eager.recording import Leaf, Operation, Record
-from nnvm._core.eager.storage import Storage
 
 @final
 class Sweep:

@@ -4,7 +4,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 
 from nnvm._core.eager.recording cimport Leaf, Operation, Record
-from nnvm._core.eager.storage cimport Origin, Saved, Storage, wrap
+from nnvm._core.calls.storage cimport Origin, Saved, Storage, wrap
 
 from nnvm.errors import GradientError
 

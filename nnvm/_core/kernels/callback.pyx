@@ -13,7 +13,7 @@ import traceback
 
 import numpy as np
 
-from nnvm._core.eager.storage import ACTIVE_TRACE
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import ERROR_WATCHER, DTypeError, ShapeError
 
 cnp.import_array()

@@ -1,10 +1,10 @@
-"""Kernels that move selected bytes: the rows under a mask, or one half of complex numbers.
+"""Kernels that move the rows under a mask, or find their positions.
 
 `COMPRESS` and `EXPAND` go between `(before, n, after)` and `(before, k, after)`, with a mask of
 length `n`. Their core sizes are `(before, n, after, k, itemsize)`.
 """
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport npy_intp
 
@@ -116,5 +116,29 @@ cdef void _expand(
                 taken += 1
 
 
+cdef void _find_positions(
+    char** args, const npy_intp* sizes, const npy_intp* steps, void* data
+) noexcept nogil:
+    """From a mask (n) to the first k positions where it is set. The core sizes are n and k."""
+    cdef const char* mask = args[0]
+    cdef int64_t* positions = <int64_t*>args[1]
+    cdef npy_intp length = sizes[1], kept = sizes[2], step = steps[2], row = 0, taken = 0, k
+    while step == 1 and taken + WORD <= kept:
+        row = _skip_false(mask, row, length)
+        if row + WORD > length:
+            break
+        # Every position is written and only a selected one is passed, with no branch on the mask.
+        for k in range(WORD):
+            positions[taken] = row + k
+            taken += mask[row + k] != 0
+        row += WORD
+    while taken < kept and row < length:
+        positions[taken] = row
+        taken += mask[row * step] != 0
+        row = _skip_false(mask, row + 1, length) if step == 1 else row + 1
+    memset(positions + taken, 0, (kept - taken) * sizeof(int64_t))
+
+
+POSITIONS = new_kernel(_find_positions, NULL, None)
 COMPRESS = new_kernel(_compress, NULL, None)
 EXPAND = new_kernel(_expand, NULL, None)

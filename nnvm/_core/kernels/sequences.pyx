@@ -65,11 +65,11 @@ cdef void _accumulate(
             )
 
 
-def accumulate_kernel(Kernel combine not None, dtype, npy_intp length):
+def accumulate_kernel(Kernel combine not None, dtype, npy_intp length, bint is_sum):
     """`combine` is a loop of NumPy's."""
     cdef _Accumulation how = _Accumulation()
     how.combine = combine
-    if combine.name == "add" and dtype in ("f8", "f4", "i8"):
+    if is_sum and dtype in ("f8", "f4", "i8"):
         how.summed_as = ord(dtype.char)
     return new_kernel(_accumulate, <void*>how, how).with_core((1, 1), (length, dtype.itemsize))
 

@@ -4,6 +4,7 @@ from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Type
 
 _UNSIGNED = {Type.I8: Type.U8, Type.I16: Type.U16, Type.I32: Type.U32, Type.I64: Type.U64}
+_SIGN_SHIFT = 63  # which leaves only copies of the sign, at any width
 
 
 def absolute(x: Value) -> Value:
@@ -29,7 +30,9 @@ def _quotient(x: Value, divisor: Value) -> Value:
     if x.type not in _UNSIGNED:
         return x / divisor
     unsigned, is_turned = _UNSIGNED[x.type], divisor < 0
-    complement = is_turned.select(x > 0, x < 0).select(x.like(-1), 0)
+    complement = is_turned.select((x > 0).select(x.like(-1), 0), x >> _SIGN_SHIFT)
     numerator = (is_turned.select(-x, x) ^ complement).to(unsigned, Opcode.BITCAST)
-    quotient = numerator / abs(divisor).to(unsigned, Opcode.BITCAST)
+    quotient = numerator.apply(
+        Opcode.DIVIDE, abs(divisor).to(unsigned, Opcode.BITCAST), immediate=1
+    )
     return quotient.to(x.type, Opcode.BITCAST) ^ complement

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from loop_checks import compiled, interpreted
+
 from nnvm._core.loops.target import current_target
 
 MAPS = Path("/proc/self/maps")

@@ -1,4 +1,3 @@
-from contextvars import ContextVar
 from typing import Any, NoReturn, final
 
 import numpy as np
@@ -6,8 +5,6 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from nnvm._core.graph.node import Handle
-
-ACTIVE_TRACE: ContextVar[Any]
 
 @final
 class Memory: ...

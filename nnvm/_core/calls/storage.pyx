@@ -10,15 +10,13 @@ from cpython.contextvars cimport get_value
 from nnvm._core.graph.node cimport Handle
 
 import weakref
-from contextvars import ContextVar
 
 import numpy as np
 
+from nnvm._support.context import ACTIVE_TRACE
 from nnvm.errors import TraceError
 
 cnp.import_array()
-
-ACTIVE_TRACE = ContextVar("nnvm.active_trace", default=None)
 
 cdef object _active_trace = ACTIVE_TRACE
 cdef type _array_class = Storage
