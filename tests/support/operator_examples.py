@@ -43,6 +43,8 @@ row(np.clip, call(M, V, COLUMN), precision=REORDERED)  # NumPy's loops differ on
 row(np.ldexp, call(M, Array("n", np.int32)), call(M, Array("n", np.int64)), call(M, 3))
 row(operator.pow, *[call(M, n) for n in (-2, -1, 0, 0.5, 1, 2, 2.0, 3, 5)], precision=ROUNDED)
 row(scipy.special.erf, precision=ROUNDED)
+row(np.sign, precision=ROUNDED)  # that of a complex number divides by our hypot
+row(np.logaddexp, call(M, V), precision=REORDERED)  # the two terms cancel near 0
 row("erf", call(Array("mn", np.int32)), precision=ROUNDED)
 row(scipy.special.gammaln, "stop_gradient", differentiable=False)
 row("add_n", call(M, V, M), precision=REORDERED)
@@ -131,6 +133,8 @@ row(np.column_stack, call([Array("m"), M]))
 # These have kernels of our own.
 _ROUNDED_UFUNCS = {np.exp, np.expm1, np.log, np.log1p, np.power}
 _ROUNDED_UFUNCS |= {np.sin, np.cos, np.arctan, np.arctan2, np.tanh}
+_ROUNDED_UFUNCS |= {np.exp2, np.log2, np.log10, np.tan, np.arcsin, np.arccos, np.hypot}
+_ROUNDED_UFUNCS |= {np.sinh, np.cosh}
 
 _WITH_ROWS = {example.target for example in EXAMPLES}
 

@@ -1,7 +1,5 @@
 """The back end for AVX2: instructions on vector registers, which also hold scalar floats."""
 
-from libc.stdint cimport int64_t
-
 from nnvm._core.backend.registers cimport register_bytes, register_class
 from nnvm._core.backend cimport x86_assembler as x86
 from nnvm._core.backend.x86 cimport (
@@ -214,7 +212,9 @@ cdef class AVX2(X86):
         if made.operands[1] == NONE:  # a shift, whose kind takes the place of a register
             kind = 6 if opcode == Opcode.SHIFT_LEFT else 4 if is_signed(made.type) else 2
             a = self.use(a)
-            return self.assembler.vector(encoding, kind, self.define(), direct(a), width, made.immediate)
+            return self.assembler.vector(
+                encoding, kind, self.define(), direct(a), width, made.immediate
+            )
         if opcode == Opcode.ZIP and made.immediate:
             encoding += 1 if size_of(made.type) == 8 else 8
         return self._binary(made, encoding)
@@ -228,7 +228,9 @@ cdef class AVX2(X86):
 
     cdef int _binary(self, const Instruction* made, int encoding) except -1:
         cdef int a = made.operands[0], b = made.operands[1]
-        is_symmetric = made.opcode in (Opcode.ADD, Opcode.MULTIPLY, Opcode.AND, Opcode.OR, Opcode.XOR)
+        is_symmetric = made.opcode in (
+            Opcode.ADD, Opcode.MULTIPLY, Opcode.AND, Opcode.OR, Opcode.XOR
+        )
         if is_symmetric and self.homes[self.liveness.source[a]].register == NONE:
             a, b = b, a
         a = self.use(a)
@@ -264,12 +266,15 @@ cdef class AVX2(X86):
         a = self.use(a)
         cdef Place last = self.operand(b)
         cdef int encoding = self.encoding_of(made, made.type)
-        return self.assembler.vector(encoding, self.define(), a, last, register_bytes(made), predicate)
+        return self.assembler.vector(
+            encoding, self.define(), a, last, register_bytes(made), predicate
+        )
 
     cdef int blend(self, const Instruction* made) except -1:
         cdef int mask = self.use(made.operands[0]), otherwise = self.use(made.operands[2])
         cdef Place chosen = self.operand(made.operands[1])
-        cdef int size = size_of(made.type), opcode = 0x4B if size == 8 else 0x4A if size == 4 else 0x4C
+        cdef int size = size_of(made.type)
+        cdef int opcode = 0x4B if size == 8 else 0x4A if size == 4 else 0x4C
         return self.assembler.vector(
             opcode | P3A, self.define(), otherwise, chosen, register_bytes(made), (mask & 15) << 4
         )
@@ -279,7 +284,9 @@ cdef class AVX2(X86):
 
     cdef int look_up(self, const Instruction* made) except -1:
         cdef int index = self.use(made.operands[0]), width = self.vector_bytes
-        return self.assembler.vector(0x16 | P38, self.define(), index, self.table(made, 0, width), width)
+        return self.assembler.vector(
+            0x16 | P38, self.define(), index, self.table(made, 0, width), width
+        )
 
     # Conversions.
 
@@ -302,9 +309,10 @@ cdef class AVX2(X86):
         return self.unary(opcode | P38, made, width)
 
     cdef int narrow(self, const Instruction* made) except -1:
-        """A shuffle stays within its block, so the two blocks' halves are first brought together."""
+        """A shuffle stays within its block, so the blocks' halves are first brought together."""
         cdef const Instruction* source = &self.code[made.operands[0]]
-        cdef int size = size_of(source.type), new = size_of(made.type), width = register_bytes(source)
+        cdef int size = size_of(source.type), new = size_of(made.type)
+        cdef int width = register_bytes(source)
         cdef int value = self.use(made.operands[0]), register = self.define()
         while size > new:
             kept = size // 2 if width == 32 else new
@@ -343,7 +351,8 @@ cdef class AVX2(X86):
 
     cdef int _half(self, const Instruction* made) except -1:
         cdef int width = made.lanes * size_of(made.type), source = self.use(made.operands[0])
-        cdef int result = self.define(), register = result if register_class(made) else self.scratch[1]
+        cdef int result = self.define()
+        cdef int register = result if register_class(made) else self.scratch[1]
         if made.immediate and width >= 16:
             opcode = EXTRACT_BLOCK + (2 if width == 32 else 0)
             self.assembler.vector(opcode, source, 0, direct(register), 2 * width, 1)
@@ -429,7 +438,9 @@ cdef class AVX2(X86):
                 self._move_piece(is_store, block, first & 15, piece, place)
                 is_full = first + piece == total or first + piece & 15 == 0
                 if not is_store and first >= 16 and is_full:
-                    assembler.vector(INSERT_BLOCK, register, register, direct(block), width, first >> 4)
+                    assembler.vector(
+                        INSERT_BLOCK, register, register, direct(block), width, first >> 4
+                    )
             first += piece
         return 0
 
@@ -440,7 +451,9 @@ cdef class AVX2(X86):
         cdef Assembler assembler = self.assembler
         cdef int other = 0 if is_store else register, encoding
         if size >= 16:
-            return assembler.vector(MOVUPS_STORE if is_store else MOVUPS_LOAD, register, 0, place, size)
+            return assembler.vector(
+                MOVUPS_STORE if is_store else MOVUPS_LOAD, register, 0, place, size
+            )
         if first == 0 and size >= 4:
             encoding = 0x10 + is_store | M0F | (XF2 | WIDE_IN_EVEX if size == 8 else XF3)
             return assembler.vector(encoding, register, 0, place, 16)

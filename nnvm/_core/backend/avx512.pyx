@@ -22,7 +22,6 @@ from nnvm._core.backend.x86_assembler cimport (
     direct,
 )
 from nnvm._core.loops.ir cimport (
-    NONE,
     Instruction,
     Opcode,
     Type,
@@ -86,7 +85,9 @@ cdef class AVX512(AVX2):
         cdef int old = log2_size(size_of(source.type)), new = log2_size(size_of(made.type))
         cdef int encoding = 0x30 + (old - 1, old + 1, 5)[new] | XF3 | M38 | EVEX_ONLY
         cdef int value = self.use(made.operands[0])
-        return self.assembler.vector(encoding, value, 0, direct(self.define()), register_bytes(source))
+        return self.assembler.vector(
+            encoding, value, 0, direct(self.define()), register_bytes(source)
+        )
 
     cdef int look_up(self, const Instruction* made) except -1:
         if made.step * size_of(made.type) == 64:
@@ -97,5 +98,6 @@ cdef class AVX512(AVX2):
         return self.assembler.vector(encoding, register, index, self.table(made, 64, 64), 64)
 
     cdef int mask_to_bits(self, int register, int width) except -1:
-        self.assembler.vector(0x29 | XF3 | M38 | EVEX_ONLY, K1, 0, direct(register), width)  # vpmovb2m
+        # vpmovb2m
+        self.assembler.vector(0x29 | XF3 | M38 | EVEX_ONLY, K1, 0, direct(register), width)
         return self.assembler.vector(0x93 | XF2 | M0F | WIDE, RAX, 0, direct(K1), 16)  # kmovq

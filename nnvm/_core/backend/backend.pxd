@@ -39,7 +39,7 @@ cdef class Backend(Allocator):
     cdef int discard_function(self) except -1
     cdef int select(self, const Instruction* made) except -1
     cdef int new_label(self) except -1
-    cdef int bind(self, int label, bint is_loop) except -1
+    cdef int bind(self, int label, bint starts_loop) except -1
     cdef int jump(self, int label) except -1
     cdef int jump_unless(self, const Instruction* condition, int label) except -1
     cdef int count(self, int counter, int64_t stride, int stop, bint is_below, int label) except -1

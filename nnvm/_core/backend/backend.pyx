@@ -9,7 +9,6 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from nnvm._core.backend.registers cimport (
-    FIRST_VECTOR,
     REGISTERS,
     Allocator,
     count_bits,
@@ -339,7 +338,7 @@ cdef class Backend(Allocator):
     cdef int new_label(self) except -1:
         raise NotImplementedError
 
-    cdef int bind(self, int label, bint is_loop) except -1:
+    cdef int bind(self, int label, bint starts_loop) except -1:
         raise NotImplementedError
 
     cdef int jump(self, int label) except -1:

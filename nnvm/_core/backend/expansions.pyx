@@ -106,7 +106,9 @@ cdef class Expander:
         if self.builder.code[a].lanes > 1 and size_of(self._type(a)) == size_of(type):
             if not (is_float(type) or is_float(self._type(a))):
                 return self.cast(a, type)
-        return self.add(instruction(Opcode.CONVERT, type, self.builder.code[a].lanes, a, NONE, NONE))
+        return self.add(
+            instruction(Opcode.CONVERT, type, self.builder.code[a].lanes, a, NONE, NONE)
+        )
 
     cdef int blend(self, int mask, int a, int b) except -1:
         """`a` where the mask is set, and `b` elsewhere."""
@@ -130,7 +132,9 @@ cdef class Expander:
         return self.builder.code[value].type
 
     cdef int _real(self, int model, double value) except -1:
-        return self.builder.constant(Type.F64, (<int64_t*>&value)[0], self.builder.code[model].lanes)
+        return self.builder.constant(
+            Type.F64, (<int64_t*>&value)[0], self.builder.code[model].lanes
+        )
 
     cdef bint _fits(self, int value, int bits) noexcept:
         cdef Range known = range_of(self.builder.code, value)
@@ -193,10 +197,16 @@ cdef class Expander:
             return self._by_pairs(made)
         cdef int a_high = self.shift(Opcode.SHIFT_RIGHT, a, 32)
         cdef int b_high = self.shift(Opcode.SHIFT_RIGHT, b, 32)
-        cdef int carry = self.shift(Opcode.SHIFT_RIGHT, self.apply(Opcode.MULTIPLY_HALVES, a, b), 32)
-        cdef int first = self.apply(Opcode.ADD, self.apply(Opcode.MULTIPLY_HALVES, a_high, b), carry)
+        cdef int carry = self.shift(
+            Opcode.SHIFT_RIGHT, self.apply(Opcode.MULTIPLY_HALVES, a, b), 32
+        )
+        cdef int first = self.apply(
+            Opcode.ADD, self.apply(Opcode.MULTIPLY_HALVES, a_high, b), carry
+        )
         carry = self.apply(Opcode.AND, first, self.number(a, _LOW_HALF))
-        cdef int second = self.apply(Opcode.ADD, self.apply(Opcode.MULTIPLY_HALVES, a, b_high), carry)
+        cdef int second = self.apply(
+            Opcode.ADD, self.apply(Opcode.MULTIPLY_HALVES, a, b_high), carry
+        )
         first = self.shift(Opcode.SHIFT_RIGHT, first, 32)
         carry = self.apply(Opcode.ADD, first, self.shift(Opcode.SHIFT_RIGHT, second, 32))
         return self.apply(Opcode.ADD, self.apply(Opcode.MULTIPLY_HALVES, a_high, b_high), carry)
@@ -223,7 +233,9 @@ cdef class Expander:
             sign = self.number(a, 0)
             if keeps_sign and not self._fits(a, 63):
                 sign = self.apply(Opcode.LESS, a, sign)
-            made.type, made.operands[0] = unsigned_, self.cast(self.apply(Opcode.XOR, a, sign), unsigned_)
+            made.type, made.operands[0] = unsigned_, self.cast(
+                self.apply(Opcode.XOR, a, sign), unsigned_
+            )
             made.operands[1] = NONE if b == NONE else self.cast(b, unsigned_)
             return self.apply(Opcode.XOR, self.cast(self.add(made), type), sign)
         if b != NONE:
@@ -279,13 +291,19 @@ cdef class Expander:
         else:
             divisor = self.convert(divisor, Type.U64)
             one = self.number(divisor, 1)
-            length = self.apply(Opcode.LEADING_ZEROS, self.apply(Opcode.SUBTRACT, divisor, one), NONE)
+            length = self.apply(
+                Opcode.LEADING_ZEROS, self.apply(Opcode.SUBTRACT, divisor, one), NONE
+            )
             length = self.apply(Opcode.SUBTRACT, self.number(one, 64), length)
-            excess = self.apply(Opcode.SUBTRACT, self.apply(Opcode.SHIFT_LEFT, one, length), divisor)
+            excess = self.apply(
+                Opcode.SUBTRACT, self.apply(Opcode.SHIFT_LEFT, one, length), divisor
+            )
             factor = self.apply(Opcode.DIVIDE_WIDE, excess, divisor)
             factor = self.apply(Opcode.ADD, self.shift(Opcode.SHIFT_RIGHT, factor, 64 - bits), one)
             first = self.apply(Opcode.MINIMUM, length, one)
-            second = self.apply(Opcode.AND, self.apply(Opcode.SUBTRACT, length, first), self.number(one, 63))
+            second = self.apply(
+                Opcode.AND, self.apply(Opcode.SUBTRACT, length, first), self.number(one, 63)
+            )
             first = self.apply(Opcode.AND, first, one)
             factor, first = self._spread(factor, a), self._spread(first, a)
             second = self._spread(second, a)
@@ -318,7 +336,9 @@ cdef class Expander:
         both = self.apply(Opcode.OR, even, odd)
         if self.builder.code[both].opcode == Opcode.CONSTANT:
             return self.builder.constant(made.type, self.builder.code[both].immediate, made.lanes)
-        return self.builder.add(instruction(Opcode.BITCAST, made.type, made.lanes, both, NONE, NONE))
+        return self.builder.add(
+            instruction(Opcode.BITCAST, made.type, made.lanes, both, NONE, NONE)
+        )
 
     cdef int _by_lanes(self, Instruction made) except -1:
         """One scalar after another, through the frame. A divisor of 0 in an idle lane becomes 1."""
@@ -380,7 +400,9 @@ cdef class Expander:
         x = self.apply(Opcode.ADD_BITS, self.shift(Opcode.SHIFT_LEFT, high, 32), low)
         cdef int lowest = self.number(a, INT64_MIN)
         cdef int size = self.apply(Opcode.AND_NOT, lowest, a)
-        return self.cast(self.choose(Opcode.LESS, size, self._real(a, 2.0**63), x, lowest), Type.I64)
+        return self.cast(
+            self.choose(Opcode.LESS, size, self._real(a, 2.0**63), x, lowest), Type.I64
+        )
 
     cdef int _look_up(self, Instruction made) except -1:
         cdef int index = made.operands[0], lower, bit
@@ -391,10 +413,14 @@ cdef class Expander:
             bit = self.apply(Opcode.AND, index, self.number(index, made.step))
             if made.lanes == 1:
                 bit = self.apply(Opcode.OR, bit, self.number(index, 0x3F800000))
-                return self.choose(Opcode.EQUAL, bit, self.number(index, 0x3F800000), lower, self.add(made))
+                return self.choose(
+                    Opcode.EQUAL, bit, self.number(index, 0x3F800000), lower, self.add(made)
+                )
             bit = self.cast(bit, Type.I32)
             return self.choose(Opcode.EQUAL, bit, self.number(bit, 0), lower, self.add(made))
-        index = self.cast(self.apply(Opcode.AND, index, self.number(index, made.step - 1)), Type.I64)
+        index = self.cast(
+            self.apply(Opcode.AND, index, self.number(index, made.step - 1)), Type.I64
+        )
         cdef int table = self.builder.constant(Type.I64, made.immediate)
         cdef int opcode = Opcode.GATHER if made.lanes > 1 else Opcode.LOAD
         made = instruction(opcode, made.type, made.lanes, table, index, NONE)

@@ -134,7 +134,9 @@ cdef class _Legalizer(Translator):
             return self.pattern(data, type, old.lanes)
         if old.opcode == Opcode.BROADCAST:
             mask = self.ones_if(old.operands[0], type)
-            return self.builder.add(instruction(Opcode.BROADCAST, type, old.lanes, mask, NONE, NONE))
+            return self.builder.add(
+                instruction(Opcode.BROADCAST, type, old.lanes, mask, NONE, NONE)
+            )
         return self.expander.convert(self.values[value], type)
 
     cdef int ones_if(self, int value, int type) except -1:
@@ -169,19 +171,24 @@ cdef class _Legalizer(Translator):
         if made.lanes > 1 or is_float(made.type):
             return self.expander.blend(self.mask(condition, size_of(made.type)), if_true, if_false)
         self.set_condition(&made, condition)
-        return self.expander.choose(made.step, made.operands[0], made.operands[1], if_true, if_false)
+        return self.expander.choose(
+            made.step, made.operands[0], made.operands[1], if_true, if_false
+        )
 
     cdef int bound(self, Instruction made) except -1:
         cdef int value = made.operands[0], zero = self.expander.number(value, 0)
         cdef int index = self.expander.cast(value, Type.U64)
         cdef int limit = self.expander.cast(made.operands[1], Type.U64)
         if made.opcode == Opcode.CONFINE:
-            return self.known_below(self.expander.choose(Opcode.LESS, index, limit, value, zero), made)
+            return self.known_below(
+                self.expander.choose(Opcode.LESS, index, limit, value, zero), made
+            )
         cdef Instruction trap = made
         trap.opcode, trap.type, trap.step = Opcode.TRAP, Type.VOID, Opcode.LESS
         trap.operands[0], trap.operands[1] = index, limit
         if made.lanes > 1:
-            trap.operands[0], trap.operands[1] = self.expander.apply(Opcode.LESS, index, limit), NONE
+            trap.operands[0] = self.expander.apply(Opcode.LESS, index, limit)
+            trap.operands[1] = NONE
         self.builder.add(trap)
         return self.known_below(value, made)
 

@@ -168,7 +168,9 @@ cdef class Allocator:
             else:
                 # A constant comes back with no store, and often as part of an instruction.
                 score = self.next_use(self.holders[register]) - self.position
-                score = min(score * (1 + 3 * is_constant(&self.code[self.holders[register]])), NEVER)
+                score = min(
+                    score * (1 + 3 * is_constant(&self.code[self.holders[register]])), NEVER
+                )
             if score > best_score:
                 best, best_score = register, score
         if self.holders[best] != NONE:

@@ -39,7 +39,7 @@ from nnvm._core.backend.x86_assembler cimport (
     is_short,
     memory,
 )
-from nnvm._core.loops.callouts cimport Lanes, fall_back, poll, report_fault
+from nnvm._core.loops.callouts cimport fall_back, poll, report_fault
 from nnvm._core.loops.ir cimport (
     NONE,
     Instruction,
@@ -118,8 +118,8 @@ cdef class X86(Backend):
     cdef int new_label(self) except -1:
         return self.assembler.new_label()
 
-    cdef int bind(self, int label, bint is_loop) except -1:
-        if is_loop:
+    cdef int bind(self, int label, bint starts_loop) except -1:
+        if starts_loop:
             self.assembler.align(32)
         return self.assembler.bind(label)
 
@@ -137,7 +137,9 @@ cdef class X86(Backend):
             self.assembler.set_register(RAX, stride)
             self.assembler.general(8 * ADD + 3 | WIDE, counter, direct(RAX))
         if self.is_immediate(stop):
-            self.assembler.general(0x81 | WIDE, COMPARE, direct(counter), self.code[stop].immediate, 4)
+            self.assembler.general(
+                0x81 | WIDE, COMPARE, direct(counter), self.code[stop].immediate, 4
+            )
         else:
             self.assembler.general(8 * COMPARE + 3 | WIDE, counter, self.place_of(stop))
         return self.assembler.jump(x86.LESS if is_below else x86.NOT_LESS, label)
@@ -336,7 +338,9 @@ cdef class X86(Backend):
             return x86.ABOVE if opcode == Opcode.LESS else x86.NOT_BELOW
         register = self.use(a)
         if self.is_immediate(b) and self.code[b].opcode == Opcode.CONSTANT:
-            self.assembler.general(0x81 | WIDE, COMPARE, direct(register), self.code[b].immediate, 4)
+            self.assembler.general(
+                0x81 | WIDE, COMPARE, direct(register), self.code[b].immediate, 4
+            )
         else:
             self.assembler.general(8 * COMPARE + 3 | WIDE, register, self.operand(b))
         if opcode == Opcode.LESS:
@@ -373,7 +377,8 @@ cdef class X86(Backend):
             self.detours = <Detour*>resize(self.detours, (self.detour_count + 16) * sizeof(Detour))
         cdef Detour* detour = &self.detours[self.detour_count]
         self.detour_count += 1
-        detour.position, detour.start, detour.back = self.position, self.new_label(), self.new_label()
+        detour.position = self.position
+        detour.start, detour.back = self.new_label(), self.new_label()
         self.assembler.jump(condition, detour.start)
         self.assembler.bind(detour.back)
         return detour
@@ -412,7 +417,9 @@ cdef class X86(Backend):
         if register == RAX:
             self.assembler.general(MOV_LOAD | WIDE, register, source)
         else:
-            self.assembler.vector(MOVUPS_LOAD, register, 0, source, register_bytes(&self.code[value]))
+            self.assembler.vector(
+                MOVUPS_LOAD, register, 0, source, register_bytes(&self.code[value])
+            )
         return self.store_slot(EXCHANGE + 64 * line, register, value)
 
     cdef int _write_saver(self) except -1:

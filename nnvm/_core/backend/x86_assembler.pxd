@@ -61,7 +61,9 @@ cdef class Assembler:
     cdef dict pooled
 
     cdef int put(self, uint64_t value, int count) except -1
-    cdef int general(self, int encoding, int register, Place place, int64_t number=*, int length=*) except -1
+    cdef int general(
+        self, int encoding, int register, Place place, int64_t number=*, int length=*
+    ) except -1
     cdef int vector(
         self, int encoding, int register, int other, Place place, int width, int number=*
     ) except -1

@@ -1,4 +1,4 @@
-/* How many of baseline, avx2 and avx512 can run here, and how fast this CPU divides. */
+/* How many of baseline, avx2 and avx512 can run here. */
 #pragma once
 
 #if defined(__x86_64__)
@@ -32,13 +32,6 @@ static inline int usable_levels(void)
         return 2;
     return 3;
 }
-
-static inline int has_slow_divider(void)
-{
-    unsigned eax, ebx, ecx, edx;
-    return __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_INTEL_ebx;
-}
 #else
 static inline int usable_levels(void) { return 1; }
-static inline int has_slow_divider(void) { return 0; }
 #endif

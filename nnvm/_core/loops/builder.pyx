@@ -215,7 +215,9 @@ cdef class Builder:
             self._grow()
         cdef Block* block = &self.blocks[depth]
         cdef int* previous = &self.first if block.tail == NONE else &self.links[block.tail].next
-        self.code[self.size], self.links[self.size] = made[0], Link(previous[0], depth, block.number)
+        self.code[self.size], self.links[self.size] = made[0], Link(
+            previous[0], depth, block.number
+        )
         previous[0] = block.tail = self.size
         self.size += 1
         return block.tail
@@ -388,7 +390,9 @@ cdef bint _is_flag_byte(const Instruction* code, int value) noexcept:
     return one.opcode == zero.opcode == Opcode.CONSTANT and one.immediate and not zero.immediate
 
 
-cdef int* _find(int* table, int capacity, const Instruction* code, const Instruction* made) noexcept:
+cdef int* _find(
+    int* table, int capacity, const Instruction* code, const Instruction* made
+) noexcept:
     """The slot of an equal instruction, or a free one. The table has twice the capacity."""
     cdef uint64_t mixed = made.opcode | made.type << 8 | <uint64_t>made.lanes << 16
     cdef int slot

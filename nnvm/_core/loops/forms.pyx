@@ -4,13 +4,23 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from nnvm._core.loops.builder cimport Builder
-from nnvm._core.loops.ir cimport NONE, Function, Instruction, Opcode, Type, instruction, is_float, signed_type, unsigned_type
+from nnvm._core.loops.ir cimport (
+    NONE,
+    Function,
+    Instruction,
+    Opcode,
+    Type,
+    instruction,
+    is_float,
+    signed_type,
+    unsigned_type,
+)
 
 cdef dict _part_types = {}
 
 
 cpdef tuple part_types(dtype):
-    """The values that make one item: two for a complex number, and bare bits for what has no type."""
+    """The values of one item: two for a complex number, and bare bits for what has no type."""
     if dtype not in _part_types:
         size = dtype.itemsize // (2 if dtype.kind == "c" else 1)
         if dtype.kind == "b":

@@ -29,7 +29,7 @@ cpdef enum Opcode:
     ADD
     SUBTRACT
     MULTIPLY
-    DIVIDE  # of floats or unsigned integers. `immediate` promises that a is at most half their range
+    DIVIDE  # of floats or unsigned integers. `immediate` promises a within half their range
     MINIMUM  # NaN if either is
     MAXIMUM
     SMALLER  # a if a < b, else b

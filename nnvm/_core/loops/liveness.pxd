@@ -26,5 +26,7 @@ cdef class Liveness:
 
     cdef int _add_use(self, int value, int position) except -1
     cdef int _use(self, int value, int position, list loops) except -1
-    cdef int _use_operands(self, int first, int opcode, int slot, int position, list loops) except -1
+    cdef int _use_operands(
+        self, int first, int opcode, int slot, int position, list loops
+    ) except -1
     cdef int _close(self, int position, list loops) except -1

@@ -25,7 +25,7 @@ cdef class Liveness:
     `outer_values` has them with the counts of their uses. The values whose last use is at a
     position form a list from `ending` through `next_ending`.
 
-    An assumption, or a bit cast among vectors, is another name for its `source`, and counts as that.
+    An assumption, or a bit cast among vectors, counts as another name for its `source`.
     """
 
     def __cinit__(self, Function function not None):

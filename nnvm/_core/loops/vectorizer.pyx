@@ -303,7 +303,9 @@ cdef class _Vectorizer(Translator):
                 made.operands[slot] = self.vector(scalar.operands[slot], number)
         return self.builder.add(made)
 
-    cdef int widen_address(self, const Instruction* scalar, Instruction* made, int number) except -1:
+    cdef int widen_address(
+        self, const Instruction* scalar, Instruction* made, int number
+    ) except -1:
         cdef int base = scalar.operands[0], index = scalar.operands[1]
         if self.is_strided(scalar):
             made.step = self.growth(base) + self.growth(index) * scalar.scale

@@ -190,7 +190,8 @@ cdef class Program:
 
         for position, table in enumerate(self.tables):
             if type(table) is not ArrayLayout:
-                buffers[number + len(self.outputs) + position] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
+                slot = number + len(self.outputs) + position
+                buffers[slot] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
 
         if self.work >= GIL_RELEASE_WORK:
             with nogil:

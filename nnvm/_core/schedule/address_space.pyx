@@ -2,7 +2,7 @@
 
 cimport cython
 
-from nnvm._core.graph.node cimport Fusion, Node
+from nnvm._core.graph.node cimport Node
 from nnvm._core.graph.values cimport TensorType
 from nnvm._core.runtime.task cimport ARENA, CONSTANTS, FIRST_ARGUMENT, whole_lines
 from nnvm._core.schedule.schedule cimport Placement, Schedule
@@ -104,7 +104,9 @@ cdef class Layout:
             if placement.base != entry:
                 strides = compact_strides(type.shape, type.itemsize)
             outputs.append((FIRST_ARGUMENT + len(memory.inputs) + len(memory.outputs), 0))
-            memory.outputs.append(ArrayLayout(type.dtype, type.shape, strides, True, not type.shape))
+            memory.outputs.append(
+                ArrayLayout(type.dtype, type.shape, strides, True, not type.shape)
+            )
         self.bind(memory, inputs, outputs)
 
     cdef bind(self, AddressSpace memory, dict inputs, list outputs):
@@ -133,7 +135,9 @@ cdef class Layout:
         """Whether the output is computed in the memory of the variable."""
         index = self.schedule.index
         entry = (<Placement>self.schedule.placements[index.entry_id(index.outputs[output])]).base
-        return node in index.sources and self.storage_ids[index.entry_id(node)] == self.storage_ids[entry] >= 0
+        if node not in index.sources:
+            return False
+        return self.storage_ids[index.entry_id(node)] == self.storage_ids[entry] >= 0
 
     cdef object locate(self, entry):
         """The place of an entry that is in memory."""

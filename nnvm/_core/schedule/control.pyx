@@ -56,7 +56,10 @@ def lower_branch(CallSite site not None, plan_if_true, plan_if_false):
         sides.append(region.inline(plan([place.layout for place in inputs], {}), inputs, outputs))
     builder.end()
     merged = [
-        [builder.add(instruction(Opcode.MERGE, builder.code[<int>a].type, 1, a, b, NONE)) for a, b in zip(*pair)]
+        [
+            builder.add(instruction(Opcode.MERGE, builder.code[<int>a].type, 1, a, b, NONE))
+            for a, b in zip(*pair)
+        ]
         for pair in zip(*sides)
     ]
     region.leave()
@@ -152,7 +155,8 @@ cdef class _Loop:
         inputs, outputs = region.site.inputs, region.site.outputs
         self.region, self.builder = region, region.emitter.builder
         self.fixed, self.starts = inputs[:fixed], inputs[fixed:fixed + carried]
-        self.walked, self.results, self.stacks = inputs[fixed + carried:], outputs[:carried], outputs[carried:]
+        self.walked = inputs[fixed + carried:]
+        self.results, self.stacks = outputs[:carried], outputs[carried:]
         self.rounds, self.reverse = rounds, reverse
 
     cdef write(self, plan_body, plan_test):
@@ -170,7 +174,10 @@ cdef class _Loop:
             (<Layout>body[0]).share_storage(body[1][len(self.fixed) + number], number)
             for number in range(len(self.results))
         ]
-        cdef list initial = [self.start(number, in_place[number], plan_test is None) for number in range(len(in_place))]
+        cdef list initial = [
+            self.start(number, in_place[number], plan_test is None)
+            for number in range(len(in_place))
+        ]
         for place in self.walked:
             region.sync(place, WRITE_BACK)
         for place in self.stacks:
@@ -180,7 +187,9 @@ cdef class _Loop:
         cdef bint had_polled = emitter.has_polled
 
         if plan_test is None:
-            counter = builder.begin_for(builder.constant(Type.I64, 0), builder.constant(Type.I64, self.rounds), 1)
+            counter = builder.begin_for(
+                builder.constant(Type.I64, 0), builder.constant(Type.I64, self.rounds), 1
+            )
         else:
             builder.add(instruction(Opcode.LOOP, Type.VOID, 1, NONE, NONE, NONE))
         cdef list phis = [[builder.phi(value) for value in values] for values in initial]
@@ -197,12 +206,15 @@ cdef class _Loop:
             flag = region.inline(plan_test(layouts, {}), inputs, [None])[0][0]
             flag = builder.with_number(Opcode.NOT_EQUAL, flag, 0)
             builder.add(instruction(Opcode.WHILE, Type.VOID, 1, flag, NONE, NONE))
-        for result, values, following in zip(self.results, phis, region.inline(body, inputs, outputs)):
+        cdef list carried = region.inline(body, inputs, outputs)
+        for result, values, following in zip(self.results, phis, carried):
             for phi, value in zip(values, following if _is_tiny(result) else values[::-1]):
                 builder.code[<int>phi].operands[1] = value
 
         cdef double work = emitter.loop.work - work_before + ROUND_WORK
-        emitter.loop.work = work_before + (work * self.rounds if plan_test is None else work + UNKNOWN_WORK)
+        emitter.loop.work = work_before + (
+            work * self.rounds if plan_test is None else work + UNKNOWN_WORK
+        )
         # The budget stays in a register, unless a loop inside needs it too.
         cdef bint is_long = plan_test is not None or work * self.rounds > POLL_BUDGET
         cdef bint keeps_budget = is_long and not emitter.has_polled
@@ -223,7 +235,7 @@ cdef class _Loop:
                 region.copy(region.moving(values[0], result.layout), result)
 
     cdef list start(self, Py_ssize_t number, bint is_in_place, bint is_counted):
-        """The first values of a carried array's phis: its items, or the addresses of its two places."""
+        """The first values of a carried array's phis: its items, or its two places' addresses."""
         cdef _Region region = self.region
         start, result = self.starts[number], self.results[number]
         if _is_tiny(result):
@@ -232,7 +244,10 @@ cdef class _Loop:
             region.copy(start, result)
             return []
         # With a known count of rounds, the last one writes to the result.
-        places = [region.workspace(result.layout), result if is_counted else region.workspace(result.layout)]
+        places = [
+            region.workspace(result.layout),
+            result if is_counted else region.workspace(result.layout),
+        ]
         if self.rounds % 2 == 0:
             places.reverse()
         region.copy(start, places[0])
@@ -252,7 +267,8 @@ cdef class _Loop:
     cdef object row(self, place, int counter):
         cdef Py_ssize_t stride = place.layout.strides[0]
         if self.reverse:
-            place, stride = place._replace(offset=place.offset + (self.rounds - 1) * stride), -stride
+            place = place._replace(offset=place.offset + (self.rounds - 1) * stride)
+            stride = -stride
         cdef int distance = self.builder.with_number(Opcode.MULTIPLY, counter, stride)
         address = self.builder.apply(Opcode.ADD, self.region.address(place), distance)
         return self.region.moving(address, _row_of(place))
@@ -271,6 +287,7 @@ cdef list _items_of(place):
     cdef tuple types = part_types(place.layout.dtype)
     cdef int type = Type.U8 if types[0] == Type.BOOL else types[0]
     cdef list offsets = [place.offset]
-    for size, stride in zip((*place.layout.shape, len(types)), (*place.layout.strides, size_of(type))):
+    sizes, strides = (*place.layout.shape, len(types)), (*place.layout.strides, size_of(type))
+    for size, stride in zip(sizes, strides):
         offsets = [offset + number * stride for offset in offsets for number in range(size)]
     return [(offset, type) for offset in offsets]

@@ -22,7 +22,7 @@ cdef class Emitter:
     cdef int sync(self, Py_ssize_t buffer, low, high, int action) except -1
     cdef int sync_all(self) except -1
     cdef int call(self, size_t callout, callee, int argument) except -1
-    cdef int run_task(self, Task task) except -1
+    cdef int call_task(self, Task task) except -1
     cdef int load_budget(self) except -1
     cdef int store_budget(self, int budget) except -1
     cdef int spend(self, int budget, double work) except -1

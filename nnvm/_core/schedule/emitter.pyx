@@ -38,7 +38,9 @@ cdef class Emitter:
     cdef int read(self, Py_ssize_t buffer, Py_ssize_t offset, int type) except -1:
         cdef int size = size_of(type), value
         if buffer == CONSTANTS:
-            bits = int.from_bytes(self.memory.constants[offset:offset + size], "little", signed=True)
+            bits = int.from_bytes(
+                self.memory.constants[offset:offset + size], "little", signed=True
+            )
             return self.builder.constant(type, bits)
         line = self.held.get((buffer, offset // CACHE_LINE))
         if line and offset in line and self.builder.code[<int>line[offset][0]].type == type:
@@ -52,7 +54,8 @@ cdef class Emitter:
     cdef int write(self, Py_ssize_t buffer, Py_ssize_t offset, int value) except -1:
         cdef int size = size_of(self.builder.code[value].type)
         line = self.held.get((buffer, offset // CACHE_LINE))
-        if line and offset in line and size_of(self.builder.code[<int>line[offset][0]].type) <= size:
+        held = line.get(offset) if line else None
+        if held is not None and size_of(self.builder.code[<int>held[0]].type) <= size:
             del line[offset]
         if line:
             self.sync(buffer, offset, offset + size, WRITE_BACK | FORGET)
@@ -107,7 +110,7 @@ cdef class Emitter:
         self.builder.objects.append(callee)
         return self.builder.add(made)
 
-    cdef int run_task(self, Task task) except -1:
+    cdef int call_task(self, Task task) except -1:
         cdef Builder builder = self.builder
         for buffer, (low, high) in task.reach.items():
             self.sync(buffer, low, high, WRITE_BACK | FORGET)

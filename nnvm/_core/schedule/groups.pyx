@@ -79,7 +79,9 @@ cdef class _Group:
         array = self.layout.arrays.get(base)
         if array is not None and array.dtype == _INDEX and stream.axes():
             start = stream.offset - self.layout.addresses[base][1]
-            shape = [extent if stride else 1 for extent, stride in zip(self.nest.extents, stream.strides)]
+            shape = [
+                extent if stride else 1 for extent, stride in zip(self.nest.extents, stream.strides)
+            ]
             counted = _as_counting(np.ndarray(shape, _INDEX, array, start, stream.strides))
             if counted is not None:
                 return self.nest.add(INDEX, (), None, _INDEX, counted, 1)

@@ -75,7 +75,7 @@ cdef class Lowering:
         if type(job) is Nest:
             self.add_nest(job)
         elif self.depth:
-            self.emitter.run_task(job)
+            self.emitter.call_task(job)
         else:
             self.close_function()
             self.tasks.append(<Task?>job)

@@ -54,8 +54,8 @@ cdef class Term:
 cdef class Nest:
     """Axes are listed from the outermost in memory, and terms after their operands.
 
-    REDUCE terms run along `whole_axis`. An ordered nest scatters, so its points are taken in turn. One
-    that `is_one_call` only calls a kernel, which takes any strides.
+    REDUCE terms run along `whole_axis`. An ordered nest scatters, so its points are taken in
+    turn. One that `is_one_call` only calls a kernel, which takes any strides.
     """
 
     def __cinit__(self, tuple extents not None, int whole_axis=-1):

@@ -59,11 +59,13 @@ cdef object _BOOL = np.dtype(bool)
 
 cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Routines routines):
     cdef _Writer writer = _Writer.__new__(_Writer)
-    writer.emitter, writer.builder, writer.target = emitter, emitter.builder, routines.compiler.target
-    writer.routines = routines
+    writer.emitter, writer.builder = emitter, emitter.builder
+    writer.routines, writer.target = routines, routines.compiler.target
     writer.nest, writer.tiling = nest, tiling
     writer.counters, writer.opened, writer.deferred = [], [], []
-    writer.counts = [(emitter.builder.constant(Type.I64, extent), (extent,)) for extent in nest.extents]
+    writer.counts = [
+        (emitter.builder.constant(Type.I64, extent), (extent,)) for extent in nest.extents
+    ]
     writer.write(stages)
     emitter.loop.work += tiling.work
 
@@ -141,11 +143,15 @@ cdef class _Writer:
     cdef narrow(self, int axis, int first, Py_ssize_t block):
         """Goes on with the `block` points from `first`, or as many as are left."""
         count, numbers = self.counts[axis]
-        numbers = {min(number, block) for number in numbers} | {number % block for number in numbers}
+        numbers = {min(number, block) for number in numbers} | {
+            number % block for number in numbers
+        }
         numbers.discard(0)
         cdef int left = self.builder.constant(Type.I64, max(numbers))
         if len(numbers) > 1:
-            left = self.builder.apply(Opcode.MINIMUM, self.builder.apply(Opcode.SUBTRACT, count, first), left)
+            left = self.builder.apply(
+                Opcode.MINIMUM, self.builder.apply(Opcode.SUBTRACT, count, first), left
+            )
         self.counts[axis] = left, tuple(numbers)
         self.counters.append((axis, first))
 
@@ -189,7 +195,9 @@ cdef class _Writer:
         cdef Term term
         cdef list reductions = [term for term in self.stage.terms if term.kind in (REDUCE, TOTAL)]
         cdef list inner = [term for term in reductions if has_axis(term.reduced, inner_axis)]
-        cdef list outer = [term for term in inner if self.stage.by_columns and has_axis(term.reduced, outer_axis)]
+        cdef list outer = [
+            term for term in inner if self.stage.by_columns and has_axis(term.reduced, outer_axis)
+        ]
 
         cdef _Sums outer_sums = self.open_sums(outer_axis, not has_inner_lanes, outer)
         cdef _Sums inner_sums = self.open_sums(inner_axis, has_inner_lanes, inner)
@@ -216,7 +224,9 @@ cdef class _Writer:
         cdef _Sums sums = _Sums.__new__(_Sums)
         sums.slots = {term: slot for slot, term in enumerate(reductions)}
         sums.of_blocks = list(self.open_loop(axis, block, 0, starts + starts))
-        sums.of_points = list(self.open_loop(axis, 1, self.lane_flags() if has_lanes else 0, starts))
+        sums.of_points = list(
+            self.open_loop(axis, 1, self.lane_flags() if has_lanes else 0, starts)
+        )
         return sums
 
     cdef Py_ssize_t summed_lanes(self) except -1:
@@ -225,7 +235,7 @@ cdef class _Writer:
         cdef int widest = 1
         for each in self.stage.terms:
             for term in (each, *(<Term>each).operands):
-                if term.dtype is not None and term.span & LANES:
+                if term.dtype is not None and term.run & LANES:
                     widest = max(widest, size_of(part_types(term.dtype)[0]))
         return SUMMED_VECTORS * self.target.vector_bytes // widest
 
@@ -242,7 +252,9 @@ cdef class _Writer:
         for term, slot in sums.slots.items():
             error = slot + len(values)
             if is_float_sum(term):
-                totals[slot], totals[error] = self.compensate(term, totals[slot], totals[error], values[slot])
+                totals[slot], totals[error] = self.compensate(
+                    term, totals[slot], totals[error], values[slot]
+                )
             else:
                 totals[slot] = self.combine(term, totals[slot], values[slot])
         return self.close_loop(totals)[:len(values)]
@@ -284,7 +296,8 @@ cdef class _Writer:
         if term.kind == STORE:
             value = self.value_of(term.operands[0])
             axis = self.tiling.lane_axis
-            if term.span & LANES and term.stream.strides[axis] != size_of(part_types(term.dtype)[0]):
+            part_bytes = size_of(part_types(term.dtype)[0])
+            if term.span & LANES and term.stream.strides[axis] != part_bytes:
                 self.deferred.append(term)
             else:
                 self.store(term.stream, value)
@@ -314,9 +327,12 @@ cdef class _Writer:
 
     cdef list value_of(self, Term term):
         """Loads wait for their first use, which keeps few registers alive."""
-        if term.loaded_in == self.scope or (term.parts is not None and not term.span and not term.is_inline):
+        cdef bint is_invariant = term.parts is not None and not term.span and not term.is_inline
+        if term.loaded_in == self.scope or is_invariant:
             return term.parts
-        term.parts = self.compute(term) if term.is_inline else self.load(term.home, self.stage_depth)
+        term.parts = self.compute(term) if term.is_inline else self.load(
+            term.home, self.stage_depth
+        )
         term.loaded_in = self.scope
         return term.parts
 
@@ -330,7 +346,9 @@ cdef class _Writer:
         if term.kind == INDEX:
             return [self.index(stream)]
         if term.kind == TABLE:
-            address = builder.with_number(Opcode.ADD, self.emitter.pointer(stream.buffer), stream.offset)
+            address = builder.with_number(
+                Opcode.ADD, self.emitter.pointer(stream.buffer), stream.offset
+            )
             numbers = stream.core_strides + stream.core_shape
             return [address, *[builder.constant(Type.I64, number) for number in numbers]]
         cdef list arguments = []
@@ -359,7 +377,9 @@ cdef class _Writer:
                     position = builder.apply(Opcode.ADD, position, counter)
             assumed = instruction(Opcode.ASSUME, Type.I64, 1, position, NONE, NONE)
             assumed.immediate = self.nest.extents[axis]
-            position = builder.with_number(Opcode.MULTIPLY, builder.add(assumed), stream.strides[axis])
+            position = builder.with_number(
+                Opcode.MULTIPLY, builder.add(assumed), stream.strides[axis]
+            )
             total = builder.apply(Opcode.ADD, total, position)
         return total
 
@@ -372,12 +392,12 @@ cdef class _Writer:
         cdef list streams = [term.home for term in (*call.operands, *self.stage.terms[1:])]
         self.open_loop(self.tiling.row_axis if self.stage.span == LANES | ROWS else -1, 1, 0, [])
         if self.stage.span:
-            self.call_kernel(call.how, streams, axis, self.counts[axis][0])
+            self.call_on_streams(call.how, streams, axis, self.counts[axis][0])
         else:
-            self.call_kernel(call.how, streams, -1, self.builder.constant(Type.I64, 1))
+            self.call_on_streams(call.how, streams, -1, self.builder.constant(Type.I64, 1))
         self.close_loop([])
 
-    cdef call_kernel(self, how, list streams, int axis, int count):
+    cdef call_on_streams(self, how, list streams, int axis, int count):
         """A form is called as a routine."""
         cdef Builder builder = self.builder
         cdef Stream stream
@@ -403,12 +423,12 @@ cdef class _Writer:
             return self.builder.inline_form(how, [part for parts in operands for part in parts])
         strides = (0,) * len(self.nest.extents)
         streams = [
-            new_stream(SCRATCH, EXCHANGE + 64 * slot, strides, dtype if slot <= len(operands) else result_dtype)
-            for slot in range(1, len(operands) + 2)
+            new_stream(SCRATCH, EXCHANGE + 64 * slot, strides, item_dtype)
+            for slot, item_dtype in enumerate([dtype] * len(operands) + [result_dtype], 1)
         ]
         for stream, parts in zip(streams, operands):
             self.store(stream, parts)
-        self.call_kernel(how, streams, -1, self.builder.constant(Type.I64, 1))
+        self.call_on_streams(how, streams, -1, self.builder.constant(Type.I64, 1))
         return self.load(streams[-1], NONE)
 
     # Memory.
@@ -471,10 +491,14 @@ cdef class _Writer:
         cdef Builder builder = self.builder
         if builder.code[<int>parts[0]].type != Type.BOOL:
             return parts
-        return [builder.select(parts[0], builder.constant(Type.U8, 1), builder.constant(Type.U8, 0))]
+        return [
+            builder.select(parts[0], builder.constant(Type.U8, 1), builder.constant(Type.U8, 0))
+        ]
 
     cdef store(self, Stream stream, list parts):
-        self.store_parts(NONE if self.is_held(stream) else self.address(stream), stream, self.encode(parts))
+        self.store_parts(
+            NONE if self.is_held(stream) else self.address(stream), stream, self.encode(parts)
+        )
 
     cdef store_parts(self, int address, Stream stream, list parts):
         cdef int number, part

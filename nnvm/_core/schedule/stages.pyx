@@ -22,7 +22,6 @@ from nnvm._core.schedule.nest cimport (
     SCATTER,
     STORE,
     TABLE,
-    TOTAL,
     Nest,
     Stream,
     Term,
@@ -127,7 +126,8 @@ cdef bint _suits_kernel(Nest nest, Tiling tiling, Stream stream, Term call, Term
     cdef int span = tiling.span_of(call.axes)
     if access.kind not in (LOAD, STORE) or stream.is_foreign or not span:
         return False
-    return stream.strides[tiling.lane_axis if span & LANES else tiling.row_axis] in (0, stream.itemsize)
+    axis = tiling.lane_axis if span & LANES else tiling.row_axis
+    return stream.strides[axis] in (0, stream.itemsize)
 
 
 cdef _raise_levels(Nest nest, Tiling tiling):
@@ -161,7 +161,9 @@ cdef _raise_levels(Nest nest, Tiling tiling):
             variant = calls = calls % (VARIANTS - 1) + 1
         elif term.run == LANES | ROWS:
             reduced = tiling.span_of(term.reduced)
-            variant = reduced == ROWS or is_narrow and (reduced == LANES | ROWS or is_all_by_columns)
+            variant = reduced == ROWS or is_narrow and (
+                reduced == LANES | ROWS or is_all_by_columns
+            )
         term.stage = (<Py_ssize_t>term.level * 4 + term.run) * VARIANTS + variant
         if term.kind == OUTPUT:
             operand = term.operands[0]
@@ -198,7 +200,9 @@ cdef _sink_to_users(Nest nest):
             operand.last_stage = max(operand.last_stage, term.stage)
 
 
-cdef Py_ssize_t lay_out_scratch(list stages, Nest nest, Tiling tiling, bint for_one_point) except -1:
+cdef Py_ssize_t lay_out_scratch(
+    list stages, Nest nest, Tiling tiling, bint for_one_point
+) except -1:
     """Gives the homes their places, and returns where they end.
 
     `for_one_point` only measures the bytes that each point of a tile needs.

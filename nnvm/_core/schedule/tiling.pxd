@@ -8,7 +8,7 @@ cdef enum:
     # A sum is cut into blocks of this many vectors, or rows, which keeps its error near that of a
     # pairwise one.
     SUMMED_VECTORS = 32
-    SUMMED_ROWS = 16
+    SUMMED_ROWS = 8
     # The most items of an array in a loop or branch that become scalars.
     MOST_SCALARS = 12
 

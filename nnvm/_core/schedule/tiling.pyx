@@ -17,7 +17,6 @@ from nnvm._core.schedule.nest cimport (
     STORE,
     TOTAL,
     Nest,
-    Stream,
     Term,
     code_size,
     has_axis,
@@ -174,7 +173,8 @@ cdef choose_blocks(Tiling tiling, Nest nest, Target target, Py_ssize_t scratch_b
         points = min(points, max(MOST_SCRATCH // scratch_bytes, VECTOR))
     if nest.is_one_call:
         points = max(<Py_ssize_t>(min(MOST_CALL_WORK, tiling.work / ENOUGH_CHUNKS) / cost), 1)
-        tiling.blocks[tiling.lane_axis] = extent if tiling.work < 2 * PARALLEL_WORK else min(points, extent)
+        is_shared = tiling.work >= 2 * PARALLEL_WORK
+        tiling.blocks[tiling.lane_axis] = min(points, extent) if is_shared else extent
     else:
         if tiling.work >= PARALLEL_WORK:
             points = min(points, max(<Py_ssize_t>(CHUNK_WORK / cost), SMALLEST_TILE))
@@ -206,12 +206,14 @@ cdef _fill_tile(Tiling tiling, Nest nest, Py_ssize_t points, Py_ssize_t point_by
     elif sums_columns:
         # Each tile updates the totals of its columns, which costs as much as several rows.
         lanes = max(points // 4, SMALLEST_TILE // 2)
-        points = max(points, min(lanes, lane_extent) * SUMMED_ROWS)
+        points = max(points, min(lanes, lane_extent) * 2 * SUMMED_ROWS)
     lanes = tiling.blocks[lane_axis] = _even_block(lane_extent, lanes)
     if row_axis >= 0:
         rows = rows or max(points // lanes, 1)
         # Work on the rows alone has vectors of its own.
-        tiling.blocks[row_axis] = min(rows - rows % 8 if 8 < rows < row_extent else rows, row_extent)
+        tiling.blocks[row_axis] = min(
+            rows - rows % 8 if 8 < rows < row_extent else rows, row_extent
+        )
 
 
 cdef Py_ssize_t _even_block(Py_ssize_t extent, Py_ssize_t most) except -1:

@@ -1,4 +1,4 @@
-"""The memory around a nest: running totals, packed operands, and the small nests that serve them."""
+"""The memory around a nest: running totals, packed operands, and the nests that serve them."""
 
 from libc.stdint cimport uint64_t
 
@@ -46,7 +46,9 @@ cdef list pack_operands(Nest nest, Tiling tiling, AddressSpace memory):
         reads = nest.size() * term.stream.itemsize / size
         if reads >= PACK_FROM_READS and size <= PACK_UP_TO_BYTES:
             packer = packers.setdefault(term.axes, Nest(nest.extents))
-            source, term.stream = term.stream, _dense_like(nest, tiling, term, memory.reserve(size)[1])
+            source, term.stream = term.stream, _dense_like(
+                nest, tiling, term, memory.reserve(size)[1]
+            )
             packer.store(packer.load(source), term.stream)
     return list(packers.values())
 
@@ -98,7 +100,7 @@ cdef _count_visits(Nest nest, Tiling tiling, Term total):
 
 
 cdef Nest _lay_out(Nest nest, Tiling tiling, AddressSpace memory, list homes, int copies):
-    """The totals of one reducer, and their errors, side by side. Returns the nest that fills them."""
+    """One reducer's totals and their errors, side by side. Returns the nest that fills them."""
     cdef Term term
     cdef Stream stream
     cdef Py_ssize_t size = whole_lines(sum([_count_bytes(nest, term) for term, _ in homes]))
@@ -142,10 +144,11 @@ cdef bypass_cache(Nest nest, Tiling tiling):
     if nest.size() < STREAM_FROM_BYTES // 256:
         return
     cdef Term term
-    cdef dict arrays = {
-        (term.stream.buffer, term.stream.offset // SMALLEST_STREAMED_BYTES): _count_bytes(nest, term)
-        for term in nest.terms if term.kind in (LOAD, STORE)
-    }
+    cdef dict arrays = {}
+    for term in nest.terms:
+        if term.kind in (LOAD, STORE):
+            region = term.stream.offset // SMALLEST_STREAMED_BYTES
+            arrays[term.stream.buffer, region] = _count_bytes(nest, term)
     if sum(arrays.values()) < STREAM_FROM_BYTES:
         return
     for term in nest.terms:
@@ -156,7 +159,8 @@ cdef bypass_cache(Nest nest, Tiling tiling):
         moves[1 + tiling.lane_axis] *= tiling.block(tiling.lane_axis) if is_cut else 0
         is_aligned = all([move % CACHE_LINE == 0 for move in moves])
         is_large = _count_bytes(nest, term) >= SMALLEST_STREAMED_BYTES
-        term.stream.bypasses_cache = is_aligned and is_large and term.dtype.kind in "fiu" and term.dtype.itemsize <= 8
+        is_real = term.dtype.kind in "fiu" and term.dtype.itemsize <= 8
+        term.stream.bypasses_cache = is_aligned and is_large and is_real
 
 
 cdef bint _is_dense(Stream stream, Tiling tiling) except -1:

@@ -73,7 +73,7 @@ def cos(x: Value) -> Value:
 
 
 def tan(x: Value) -> Value:
-    """x = k pi + r for the nearest multiple k of 1/2. Where that is odd, the result is -1 / tan r."""
+    """x = k pi + r for the nearest multiple k of 1/2. Where 2k is odd, this is -1 / tan r."""
     counted = fma(x, 1 / math.pi, rounder(x, 0.5))
     k = counted - rounder(x, 0.5)
     partial, middle = fma(k, -constant("pi_high", x), x), -constant("pi_middle", x)

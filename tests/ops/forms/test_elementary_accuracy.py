@@ -11,8 +11,11 @@ from loop_checks import all_pairs, assert_same_bits, compiled, special_values
 from scipy import special
 
 ULP_BOUNDS = {"d": 2, "f": 3}
-UNARY = ["exp", "expm1", "log", "log1p", "sin", "cos", "arctan", "tanh", "erf"]
-BINARY = ["power", "arctan2"]
+UNARY = [
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"),
+    *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "erf"),
+]
+BINARY = ["power", "arctan2", "hypot"]
 # Raise this, and pass -s, to measure the worst errors.
 SAMPLES = int(os.environ.get("NNVM_TEST_SAMPLES", 20_000))
 
@@ -35,12 +38,16 @@ def unary_arguments(rng, name, info):
     yield spread(rng, -info.nmant - 4, 0)
     yield spread(rng, -7, 6)
     yield rng.uniform(-2, 2, SAMPLES)
-    if name in ("exp", "expm1"):
+    if name == "exp2":
+        yield rng.uniform(lowest - 3, info.maxexp + 1, SAMPLES)
+    elif name in ("arcsin", "arccos"):
+        yield np.sign(spread(rng, 0, 1)) * (1 - abs(spread(rng, -info.nmant, 0)))
+    elif name in ("exp", "expm1", "sinh", "cosh"):
         yield rng.uniform(lowest - 3, info.maxexp + 1, SAMPLES) * math.log(2)
-    elif name in ("log", "log1p"):
-        yield (1 if name == "log" else -1) + spread(rng, -info.nmant, 0)
-        yield (1 if name == "log" else 0) + rng.uniform(-0.1, 0.1, SAMPLES)
-    elif name in ("sin", "cos"):
+    elif name.startswith("log"):
+        yield (-1 if name == "log1p" else 1) + spread(rng, -info.nmant, 0)
+        yield (0 if name == "log1p" else 1) + rng.uniform(-0.1, 0.1, SAMPLES)
+    elif name in ("sin", "cos", "tan"):
         yield spread(rng, 0, 45)
         quarter_turns = np.rint(spread(rng, 0, info.nmant * 0.8)) * (np.pi / 2)
         yield quarter_turns
@@ -52,7 +59,7 @@ def binary_arguments(rng, name, info):
     anywhere = spread(rng, lowest, info.maxexp)
     yield anywhere, spread(rng, lowest, info.maxexp)
     yield spread(rng, -3, 3), spread(rng, -3, 3)
-    if name == "arctan2":
+    if name != "power":
         yield anywhere, anywhere * spread(rng, -2, 2)
         return
     yield spread(rng, -3, 3), np.rint(spread(rng, -1, 7))
@@ -135,3 +142,26 @@ def test_bounded_functions_reach_one_and_never_pass_it(char):
         ("erf", np.linspace(-7, 7, SAMPLES)),
     ]:
         assert abs(apply(name, x.astype(char))).max() == 1
+
+
+@both_floats
+def test_powers_of_the_base_are_exact(char):
+    twos = np.arange(
+        np.finfo(char).minexp - np.finfo(char).nmant, np.finfo(char).maxexp, dtype=char
+    )
+    tens = np.arange(23 if char == "d" else 11, dtype=char)
+    assert_same_bits(compiled(np.exp2)(twos), np.ldexp(np.ones_like(twos), twos.astype(int)))
+    assert_same_bits(compiled(np.log2)(np.ldexp(np.ones_like(twos), twos.astype(int))), twos)
+    assert_same_bits(compiled(np.log10)(np.array([10 ** int(k) for k in tens], char)), tens)
+
+
+@both_floats
+def test_logaddexp_is_as_accurate_as_its_larger_term(char):
+    rng = np.random.default_rng(11)
+    x, y = (spread(rng, -10, 9).astype(char) for _ in range(2))
+    exact = np.logaddexp(x.astype("g"), y.astype("g"))
+    scale = np.maximum(abs(np.maximum(x, y)), abs(exact - np.maximum(x, y)))
+    assert (abs(compiled(np.logaddexp)(x, y) - exact) <= 4 * np.finfo(char).eps * scale).all()
+    x, y = all_pairs(np.array([np.inf, -np.inf, np.nan, 1000], char))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(compiled(np.logaddexp)(x, y), np.logaddexp(x, y), 1e-6)
