@@ -285,8 +285,10 @@ def _infer_fused_scatter(
     base: TensorType, positions: TensorType, values: TensorType, mode: str
 ) -> TensorType:
     merge_shapes(positions.shape, values.shape)
-    flattened = [TensorType((x.size,), x.dtype) if x.is_static else x for x in (positions, values)]
-    return _infer_scatter(base, *flattened, mode)
+    positions, values = (
+        TensorType((x.size,), x.dtype) if x.is_static else x for x in (positions, values)
+    )
+    return _infer_scatter(base, positions, values, mode)
 
 
 def _scatter_axes(node: Node) -> Axes | None:

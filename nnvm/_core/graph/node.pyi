@@ -33,6 +33,7 @@ class Op:
     reads_context: bool
     reads_table: bool
     overwrites: bool
+    scatters: bool
     infer: Any
     hint_inputs: Any
     reference: Any

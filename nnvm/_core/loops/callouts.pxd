@@ -10,17 +10,23 @@ ctypedef bint (*Callout)(void* data, char* argument, Frame* frame) noexcept nogi
 
 
 cpdef enum Library:
+    EXP
+    EXP2
     EXPM1
     LOG
     LOG1P
     LOG2
     LOG10
-    POW
     SIN
     COS
     TAN
+    ASIN
+    ACOS
     SINH
     COSH
+    TANH
+    ERF
+    POW
     ATAN2
     HYPOT
     REMAINDER  # with the sign of the divisor, as in Python

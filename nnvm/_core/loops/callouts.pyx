@@ -105,30 +105,26 @@ cdef bint fall_back(void* function, char* argument, Frame* frame) noexcept nogil
     return False
 
 
+cdef double _tanh(double x) noexcept nogil:
+    """glibc's `tanh` errs by more than 2 ULP."""
+    return <double>libm.tanhl(x)
+
+
+ctypedef double (*Unary)(double x) noexcept nogil
+
+# In the order of `Library`.
+cdef Unary[16] _UNARY = [
+    libm.exp, libm.exp2, libm.expm1, libm.log, libm.log1p, libm.log2, libm.log10, libm.sin,
+    libm.cos, libm.tan, libm.asin, libm.acos, libm.sinh, libm.cosh, _tanh, libm.erf,
+]
+
+
 cdef double _call_library(size_t function, double x, double y) noexcept nogil:
     cdef double complex z
-    if function == Library.EXPM1:
-        return libm.expm1(x)
-    if function == Library.LOG:
-        return libm.log(x)
-    if function == Library.LOG1P:
-        return libm.log1p(x)
-    if function == Library.LOG2:
-        return libm.log2(x)
-    if function == Library.LOG10:
-        return libm.log10(x)
-    if function == Library.TAN:
-        return libm.tan(x)
-    if function == Library.SINH:
-        return libm.sinh(x)
-    if function == Library.COSH:
-        return libm.cosh(x)
+    if function < Library.POW:
+        return _UNARY[function](x)
     if function == Library.POW:
         return libm.pow(x, y)
-    if function == Library.SIN:
-        return libm.sin(x)
-    if function == Library.COS:
-        return libm.cos(x)
     if function == Library.ATAN2:
         return libm.atan2(x, y)
     if function == Library.HYPOT:

@@ -135,6 +135,7 @@ cdef void _on_words(const Instruction* instruction, word* out, char** operands) 
     cdef const word* a = <word*>operands[0]
     cdef const word* b = <word*>operands[1]
     cdef const word* c = <word*>operands[2]
+    cdef const uint8_t* flags = <uint8_t*>operands[0]
     cdef const word* table = <word*><size_t>instruction.immediate
     cdef word immediate = <word>instruction.immediate
     cdef int i, n = instruction.lanes, opcode = instruction.opcode
@@ -164,7 +165,7 @@ cdef void _on_words(const Instruction* instruction, word* out, char** operands) 
             out[i] = ~a[i] & b[i]
     elif opcode == Opcode.SELECT:
         for i in range(n):
-            out[i] = _choose(operands[0][i], b[i], c[i])
+            out[i] = c[i] ^ (b[i] ^ c[i]) & <word>(0 - <word>flags[i])
     elif opcode == Opcode.CONFINE:
         for i in range(n):
             out[i] = a[i] if a[i] < b[i] else 0
@@ -184,16 +185,18 @@ cdef void _on_words(const Instruction* instruction, word* out, char** operands) 
     elif opcode == Opcode.FIRST_LANES:
         for i in range(n):
             out[i] = i < instruction.count
-    elif instruction.operands[1] == NONE:
-        for i in range(n):
-            out[i] = _shift(instruction, a[i], immediate)
-    else:
+    elif instruction.operands[1] != NONE:
         for i in range(n):
             out[i] = _shift(instruction, a[i], b[i])
-
-
-cdef inline word _choose(bint condition, word a, word b) noexcept nogil:
-    return a if condition else b
+    elif immediate >= 8 * sizeof(word) or is_signed(instruction.type):
+        for i in range(n):
+            out[i] = _shift(instruction, a[i], immediate)
+    elif opcode == Opcode.SHIFT_LEFT:
+        for i in range(n):
+            out[i] = a[i] << immediate
+    else:
+        for i in range(n):
+            out[i] = a[i] >> immediate
 
 
 cdef inline word _shift(const Instruction* instruction, word x, word count) noexcept nogil:

@@ -1,6 +1,8 @@
 from typing import final
 
 HAS_TABLES: bool
+IS_X86: bool
+HAS_FMA: bool
 
 @final
 class Target:

@@ -4,16 +4,20 @@ cimport cython
 
 import functools
 import os
+import platform
 
 from nnvm._core.kernels import LEVEL
 from nnvm._core.runtime.system import ExecutableMemory
 from nnvm.errors import InvalidValueError
 
 # Bytes in a vector, and vector registers. Wide vectors spread the interpreter's cost per operation.
-cdef dict _VECTORS = {"baseline": (256, 32), "avx2": (32, 16), "avx512": (64, 32)}
+cdef dict _VECTORS = {"baseline": (512, 32), "avx2": (32, 16), "avx512": (64, 32)}
 
 # Whether LOOK_UP and SCALE cost no more than a product.
 HAS_TABLES = LEVEL == "avx512"
+
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+HAS_FMA = LEVEL != "baseline" or not IS_X86
 
 
 @cython.final

@@ -231,6 +231,10 @@ cdef class _Vectorizer(Translator):
             rest = loop.step % together
         if rest >= self.lanes:
             start = self.write_loop(start, stop, self.lanes)
+        # The interpreter pays for idle lanes, so its wide vectors end in narrower ones.
+        while self.target.is_interpreted and self.lanes > 4 and self.body == self.opening + 1:
+            self.lanes //= 4
+            start = self.write_loop(start, stop, self.lanes)
         rest = loop.step % self.lanes if loop.step and loop.count % self.lanes == 0 else 1
         return self.write_loop(start, stop, rest) if rest else 0
 

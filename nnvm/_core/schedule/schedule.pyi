@@ -23,6 +23,7 @@ class Step:
     call: Node | None
     extents: tuple[int, ...]
     order: tuple[int, ...]
+    operands: tuple[Value, ...] | None
     row_axis: int
     members: list[Value]
     reads: list[int]

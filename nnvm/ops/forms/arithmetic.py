@@ -2,17 +2,15 @@
 
 import math
 import operator
-import platform
 from collections.abc import Callable
 
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
+from nnvm._core.loops.target import IS_X86
 from nnvm.ops.forms import complexes, integers, trigonometry
-from nnvm.ops.forms.floats import copy_sign, fma, is_finite, rounded
+from nnvm.ops.forms.floats import copy_sign, fma, is_finite, needs_fma, rounded
 from nnvm.ops.forms.table import Forms, Formula, for_numbers
-
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def _same(*parts: Value) -> tuple[Value, ...]:
@@ -36,13 +34,13 @@ MULTIPLY = Forms(
     booleans=operator.and_,
     integers=operator.mul,
     floats=operator.mul,
-    complexes=complexes.multiply if _IS_X86 else None,
+    complexes=complexes.multiply if IS_X86 else None,
 )
-DIVIDE = Forms(floats=operator.truediv, complexes=complexes.divide if _IS_X86 else None)
+DIVIDE = Forms(floats=operator.truediv, complexes=complexes.divide if IS_X86 else None)
 SQUARE = Forms(
     integers=lambda x: x * x,
     floats=lambda x: x * x,
-    complexes=(lambda a, b: complexes.multiply(a, b, a, b)) if _IS_X86 else None,
+    complexes=(lambda a, b: complexes.multiply(a, b, a, b)) if IS_X86 else None,
 )
 RECIPROCAL = Forms(floats=lambda x: 1 / x)
 SQRT = Forms(floats=lambda x: x.apply(Opcode.SQRT))
@@ -70,7 +68,7 @@ def _extreme(opcode: Opcode, of_flags: Formula) -> Forms:
     def of_floats(a: Value, b: Value) -> Value:
         result = a.apply(opcode, b)
         tie = a & b if opcode == Opcode.MAXIMUM else a | b
-        return result if _IS_X86 else a.equals(b).select(tie, result)
+        return result if IS_X86 else a.equals(b).select(tie, result)
 
     return Forms(
         booleans=of_flags,
@@ -93,6 +91,7 @@ def _rounding(direction: Rounding) -> Forms:
 RINT, FLOOR, CEIL, TRUNC = map(_rounding, Rounding)
 
 
+@needs_fma(Library.REMAINDER)
 def _remainder(x: Value, y: Value) -> Value:
     """One fused product rounds as `fmod` and a sum do. A wrong quotient shows in the sign."""
     quotient = rounded(x / y, Rounding.DOWN)

@@ -19,6 +19,7 @@ from nnvm.ops.forms.floats import (
     fma,
     fraction_bits,
     larger,
+    needs_fma,
     polynomial,
     rounder,
     sign_of,
@@ -76,14 +77,17 @@ def _exponential(x: Value, per_unit: float, reduce: Callable[[Value, Value], Val
     return mantissa * (half << fraction_bits(x)) * (rest << fraction_bits(x))
 
 
+@needs_fma(Library.EXP)
 def exp(x: Value) -> Value:
     return _exponential(x, _LOG2_E, _reduce)
 
 
+@needs_fma(Library.EXP2)
 def exp2(x: Value) -> Value:
     return _exponential(x, 1, lambda x, k: (x - k) * math.log(2))
 
 
+@needs_fma(Library.SINH)
 def sinh(x: Value) -> Value:
     size, growth = abs(x), exp_in_range(abs(x))
     near = fma(polynomial("sinh", size * size), size * size * size, size)
@@ -91,11 +95,13 @@ def sinh(x: Value) -> Value:
     return result.unless(size < by_width(x, 700, 85), Library.SINH, x)
 
 
+@needs_fma(Library.COSH)
 def cosh(x: Value) -> Value:
     growth = exp_in_range(abs(x))
     return fma(growth, 0.5, 0.5 / growth).unless(abs(x) < by_width(x, 700, 85), Library.COSH, x)
 
 
+@needs_fma(Library.EXPM1)
 def expm1(x: Value) -> Value:
     clipped = larger(x.like(-50), x)
     k, counted = _count_octaves(clipped, exponent_bias(x))
@@ -124,6 +130,7 @@ def _odd_by_pieces(x: Value, name: str, limit: float) -> Value:
     return result | sign_of(x)
 
 
+@needs_fma(Library.TANH)
 def tanh(x: Value) -> Value:
     """An odd polynomial below 5/8, and 1 - 2 / (exp(2 |x|) + 1) from there on."""
     if HAS_TABLES and x.type == Type.F32:
@@ -141,6 +148,7 @@ def tanh(x: Value) -> Value:
     return (size >= 0.625).select(far, near) | sign_of(x)
 
 
+@needs_fma(Library.ERF)
 def erf(x: Value) -> Value:
     """An odd polynomial below 1, and 1 - exp(polynomial) from there on."""
     if HAS_TABLES and x.type == Type.F32:

@@ -4,17 +4,21 @@ import functools
 import json
 import math
 import os
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
+from nnvm._core.loops.target import HAS_FMA
 
 # From this many terms on, the even and the odd powers form two chains of half the latency.
 _SPLIT_TERMS = 12
 
 Operand = Value | float
+RealFormula = Callable[..., Value]
 
 
 def by_width(model: Value, for_f64: float, for_f32: float) -> Value:
@@ -41,6 +45,18 @@ def rounder(model: Value, step: float = 1) -> float:
 
 def fma(a: Value, b: Operand, c: Operand) -> Value:
     return a.apply(Opcode.FMA, b, c)
+
+
+def needs_fma(function: Library) -> Callable[[RealFormula], RealFormula]:
+    """Where the CPU has no FMA, the C library's function replaces the decorated formula.
+
+    There one exact `fma` takes ten times as long as that whole function.
+    """
+    return lambda formula: formula if HAS_FMA else functools.partial(from_library, function)
+
+
+def from_library(function: Library, x: Value, y: Value | None = None) -> Value:
+    return x.unless(x.like(0).equals(1), function, x, y)
 
 
 def smaller(a: Value, b: Value) -> Value:

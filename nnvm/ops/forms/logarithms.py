@@ -17,6 +17,7 @@ from nnvm.ops.forms.floats import (
     first_integer,
     fma,
     is_positive_normal,
+    needs_fma,
     polynomial,
     rounder,
     sign_if_odd,
@@ -71,6 +72,7 @@ def _of_any_number(result: Value, x: Value, function: Library) -> Value:
     return is_zero.select(-math.inf, result).unless(is_positive_normal(x) | is_zero, function, x)
 
 
+@needs_fma(Library.LOG)
 def log(x: Value) -> Value:
     return _of_any_number(_log_plus(x, None), x, Library.LOG)
 
@@ -86,10 +88,12 @@ def _scaled_log(x: Value, factor: tuple[float, float]) -> Value:
     return fma(total, high, fma(error, high, total * low))
 
 
+@needs_fma(Library.LOG2)
 def log2(x: Value) -> Value:
     return _of_any_number(_scaled_log(x, _LOG2_E), x, Library.LOG2)
 
 
+@needs_fma(Library.LOG10)
 def log10(x: Value) -> Value:
     return _of_any_number(_scaled_log(x, _LOG10_E), x, Library.LOG10)
 
@@ -100,6 +104,7 @@ def logaddexp(x: Value, y: Value) -> Value:
     return x.apply(Opcode.MAXIMUM, y) + log1p(exp(-distance))
 
 
+@needs_fma(Library.LOG1P)
 def log1p(x: Value) -> Value:
     total = 1 + x
     result = _log_plus(total, (x - (total - 1)) / total) | sign_of(x)
@@ -128,6 +133,7 @@ def _extended_log(x: Value) -> tuple[Value, Value]:
     return high, sum_error(quadratic, rest, high)
 
 
+@needs_fma(Library.POW)
 def power(x: Value, y: Value) -> Value:
     """exp(y log |x|), with the sign that an integer y gives to a negative x."""
     log_high, log_low = _extended_log(abs(x))

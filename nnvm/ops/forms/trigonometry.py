@@ -5,6 +5,7 @@ import math
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Type
+from nnvm._core.loops.target import HAS_FMA
 from nnvm.ops.forms.exponentials import exp_in_range
 from nnvm.ops.forms.floats import (
     by_width,
@@ -12,9 +13,11 @@ from nnvm.ops.forms.floats import (
     copy_sign,
     fma,
     fraction_bits,
+    from_library,
     is_finite,
     is_positive_normal,
     larger,
+    needs_fma,
     polynomial,
     rounder,
     sign_if_odd,
@@ -62,16 +65,19 @@ def _cosine(x: Value) -> tuple[Value, Value]:
     return _reduced_sine(x, (parity - rounder(x)) - 0.5, parity)
 
 
+@needs_fma(Library.SIN)
 def sin(x: Value) -> Value:
     result, is_covered = _sine(x)
     return result.unless(is_covered, Library.SIN, x)
 
 
+@needs_fma(Library.COS)
 def cos(x: Value) -> Value:
     result, is_covered = _cosine(x)
     return result.unless(is_covered, Library.COS, x)
 
 
+@needs_fma(Library.TAN)
 def tan(x: Value) -> Value:
     """x = k pi + r for the nearest multiple k of 1/2. Where 2k is odd, this is -1 / tan r."""
     counted = fma(x, 1 / math.pi, rounder(x, 0.5))
@@ -102,6 +108,7 @@ def _half_arcsine(x: Value) -> tuple[Value, Value, Value]:
     return is_small, leading, rest
 
 
+@needs_fma(Library.ASIN)
 def arcsin(x: Value) -> Value:
     is_small, leading, rest = _half_arcsine(x)
     high, low = split_constant(x, math.pi / 2, _PI_LOW / 2)
@@ -109,6 +116,7 @@ def arcsin(x: Value) -> Value:
     return is_small.select(leading + rest, large) ^ sign_of(x)
 
 
+@needs_fma(Library.ACOS)
 def arccos(x: Value) -> Value:
     is_small, leading, rest = _half_arcsine(x)
     high, low = split_constant(x, math.pi / 2, _PI_LOW / 2)
@@ -118,6 +126,7 @@ def arccos(x: Value) -> Value:
     return fma(angles, high, fma(leading, factor, fma(rest, factor, angles * low)))
 
 
+@needs_fma(Library.HYPOT)
 def hypot(x: Value, y: Value) -> Value:
     square = fma(x, x, y * y)
     is_in_range = is_finite(square) & (square > by_width(x, 2.0**-960, 2.0**-100))
@@ -137,6 +146,8 @@ def complex_sign(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def complex_exp(a: Value, b: Value) -> tuple[Value, Value]:
+    if not HAS_FMA:
+        return from_library(Library.CEXP_REAL, a, b), from_library(Library.CEXP_IMAG, a, b)
     size = exp_in_range(a)
     (cosine, has_cosine), (sine, has_sine) = _cosine(b), _sine(b)
     is_covered = has_cosine & has_sine & (abs(a) < by_width(a, 700, 85))
@@ -146,6 +157,7 @@ def complex_exp(a: Value, b: Value) -> tuple[Value, Value]:
     )
 
 
+@needs_fma(Library.ATAN2)
 def arctan2(y: Value, x: Value) -> Value:
     """The nearest axis or diagonal, plus the arctangent of one quotient."""
     small, large = smaller(abs(x), abs(y)), larger(abs(y), abs(x))
