@@ -29,7 +29,7 @@ optimization = get_option('optimization') == '3' ? '2' : get_option('optimizatio
 # These have loops over items of their own.
 loop_flags = {
   'indexed': ['-ftree-vectorize', '-funroll-loops'],
-  'selection': ['-funroll-loops'],
+  'selection': ['-ftree-vectorize', '-funroll-loops'],
   'semantics': ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math'],
 }
 math_dep = cc.find_library('m', required: false)

@@ -44,3 +44,18 @@ def test_flat_views_are_operands():
         return y, x.ravel() * x.T.flat, x.ravel()[index.flat], *sums
 
     check_values(combine, normal((2, 3)), np.array([[0, 2, 2], [5, 1, 0]]))
+
+
+@pytest.mark.parametrize("density", [0, 0.002, 0.1, 0.5, 1])
+@pytest.mark.parametrize("length", [31, 64, 1001, 20_003])
+def test_positions_and_items_under_masks_of_any_density(length, density):
+    rng = np.random.default_rng(length)
+    x = rng.random(length)
+    # Any byte but 0 is true.
+    mask = ((x < density) * rng.integers(1, 256, length)).astype(np.uint8).view(bool)
+    select = nnvm.jit(lambda x, mask: (np.flatnonzero(mask), x[mask]))
+    for each in (mask, mask[::-1]):
+        positions, items = select(x, each)
+        expected = np.flatnonzero(each.view(np.uint8))
+        np.testing.assert_array_equal(positions, expected)
+        np.testing.assert_array_equal(items, x[expected])

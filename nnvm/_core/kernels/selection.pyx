@@ -13,6 +13,8 @@ from nnvm._core.kernels.kernel cimport new_kernel
 cdef enum:
     FEW_ITEMS = 4
     WORD = 8
+    # Tests of shorter stretches would often be mispredicted.
+    STRETCH = 4 * WORD
 
 
 cdef struct Side:
@@ -45,13 +47,13 @@ cdef inline void _move_row(
 
 
 cdef inline npy_intp _skip_false(const char* mask, npy_intp row, npy_intp length) noexcept nogil:
-    """Passes whole words of a dense mask."""
-    cdef uint64_t flags
-    while row + WORD <= length:
-        memcpy(&flags, mask + row, WORD)
-        if flags:
+    """Passes whole stretches of a dense mask."""
+    cdef uint64_t words[4]
+    while row + STRETCH <= length:
+        memcpy(words, mask + row, STRETCH)
+        if words[0] | words[1] | words[2] | words[3]:
             break
-        row += WORD
+        row += STRETCH
     return row
 
 
@@ -63,7 +65,7 @@ cdef inline void _compress_items(
     while taken < kept and row < length:
         if mask_step == 1:
             row = _skip_false(mask.data, row, length)
-        end = min(row + WORD, length)
+        end = min(row + STRETCH, length)
         # Every item is written and only a selected one is passed, with no branch on the mask.
         while taken < kept and row < end:
             _move(packed.data + taken * packed_step, whole.data + row * whole_step, itemsize)
@@ -116,29 +118,59 @@ cdef void _expand(
                 taken += 1
 
 
+# For each pattern of eight flags, the count of those that are set, and their places.
+cdef int64_t _SET_COUNTS[256]
+cdef int64_t _SET_PLACES[256][WORD]
+
+
+cdef _tabulate_patterns():
+    cdef char flags[WORD]
+    for number in range(256):
+        for place in range(WORD):
+            flags[place] = number >> place & 1
+        pattern = _pattern_of(flags)
+        for place in range(WORD):
+            _SET_PLACES[pattern][_SET_COUNTS[pattern]] = place
+            _SET_COUNTS[pattern] += flags[place]
+
+
+cdef inline uint64_t _pattern_of(const char* flags) noexcept nogil:
+    """One bit for each of eight bytes."""
+    cdef uint64_t word, low_bits = 0x7F7F7F7F7F7F7F7F
+    memcpy(&word, flags, WORD)
+    word = ((word & low_bits) + low_bits | word) & ~low_bits
+    return word * <uint64_t>0x0002040810204081 >> 56
+
+
 cdef void _find_positions(
     char** args, const npy_intp* sizes, const npy_intp* steps, void* data
 ) noexcept nogil:
     """From a mask (n) to the first k positions where it is set. The core sizes are n and k."""
     cdef const char* mask = args[0]
     cdef int64_t* positions = <int64_t*>args[1]
-    cdef npy_intp length = sizes[1], kept = sizes[2], step = steps[2], row = 0, taken = 0, k
-    while step == 1 and taken + WORD <= kept:
+    cdef npy_intp length = sizes[1], kept = sizes[2], step = steps[2], row = 0, taken = 0, k, _
+    cdef uint64_t pattern
+    while step == 1 and taken + STRETCH <= kept:
         row = _skip_false(mask, row, length)
-        if row + WORD > length:
+        if row + STRETCH > length:
             break
-        # Every position is written and only a selected one is passed, with no branch on the mask.
-        for k in range(WORD):
-            positions[taken] = row + k
-            taken += mask[row + k] != 0
-        row += WORD
+        # Eight positions are written and the selected ones are passed, with no branch on the mask.
+        for _ in range(STRETCH // WORD):
+            pattern = _pattern_of(mask + row)
+            for k in range(WORD):
+                positions[taken + k] = row + _SET_PLACES[pattern][k]
+            taken += _SET_COUNTS[pattern]
+            row += WORD
     while taken < kept and row < length:
+        if step == 1 and row % STRETCH == 0:
+            row = min(_skip_false(mask, row, length), length - 1)
         positions[taken] = row
         taken += mask[row * step] != 0
-        row = _skip_false(mask, row + 1, length) if step == 1 else row + 1
+        row += 1
     memset(positions + taken, 0, (kept - taken) * sizeof(int64_t))
 
 
+_tabulate_patterns()
 POSITIONS = new_kernel(_find_positions, NULL, None)
 COMPRESS = new_kernel(_compress, NULL, None)
 EXPAND = new_kernel(_expand, NULL, None)
