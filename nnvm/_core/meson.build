@@ -19,8 +19,9 @@ extensions = {
   ],
   'runtime': ['allocator', 'loop', 'program', 'system', 'task', 'thread_pool'],
   'schedule': [
-    'address_space', 'call_site', 'control', 'emitter', 'fusion', 'groups', 'lowering', 'memory',
-    'nest', 'nest_writer', 'placement', 'routines', 'schedule', 'stages', 'tiling', 'totals',
+    'address_space', 'call_site', 'control', 'cursor', 'emitter', 'fusion', 'groups', 'lowering',
+    'memory', 'nest', 'nest_writer', 'placement', 'routines', 'schedule', 'stages', 'tiling',
+    'totals',
   ],
 }
 

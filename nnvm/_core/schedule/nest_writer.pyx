@@ -5,29 +5,17 @@ All is scalar here. The loops over lanes are marked as independent, for the vect
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport uint64_t
 
 from nnvm._core.kernels.kernel cimport Kernel
 from nnvm._core.loops.builder cimport Builder
 from nnvm._core.loops.callouts cimport KernelCall, call_kernel
 from nnvm._core.loops.forms cimport part_types
-from nnvm._core.loops.ir cimport (
-    INDEPENDENT,
-    NONE,
-    STREAMING,
-    UNLESS_INDEXED,
-    Function,
-    Instruction,
-    Opcode,
-    Type,
-    instruction,
-    size_of,
-    unsigned_type,
-)
+from nnvm._core.loops.ir cimport INDEPENDENT, NONE, UNLESS_INDEXED, Function, Opcode, Type, size_of
 from nnvm._core.loops.target cimport Target
 from nnvm._core.runtime.loop cimport CHUNK_FIELD, EXCHANGE, MOST_KERNEL_OPERANDS, POLL_BUDGET
-from nnvm._core.runtime.task cimport CONSTANTS, SCRATCH
-from nnvm._core.schedule.emitter cimport FORGET, WRITE_BACK, Emitter
+from nnvm._core.runtime.task cimport SCRATCH
+from nnvm._core.schedule.cursor cimport Cursor
+from nnvm._core.schedule.emitter cimport Emitter
 from nnvm._core.schedule.nest cimport (
     CALL,
     CONSTANT,
@@ -58,14 +46,8 @@ cdef object _BOOL = np.dtype(bool)
 
 
 cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Routines routines):
-    cdef _Writer writer = _Writer.__new__(_Writer)
-    writer.emitter, writer.builder = emitter, emitter.builder
-    writer.routines, writer.target = routines, routines.compiler.target
-    writer.nest, writer.tiling = nest, tiling
-    writer.counters, writer.opened, writer.deferred = [], [], []
-    writer.counts = [
-        (emitter.builder.constant(Type.I64, extent), (extent,)) for extent in nest.extents
-    ]
+    cdef _Writer writer = _Writer(emitter, nest, tiling)
+    writer.routines, writer.target, writer.deferred = routines, routines.compiler.target, []
     writer.write(stages)
     emitter.loop.work += tiling.work
 
@@ -82,18 +64,11 @@ cdef class _Sums:
 
 
 @cython.final
-cdef class _Writer:
-    cdef Emitter emitter
-    cdef Builder builder
+cdef class _Writer(Cursor):
     cdef Target target
     cdef Routines routines
-    cdef Nest nest
-    cdef Tiling tiling
     cdef Stage stage
-    cdef list counters  # `(axis, value)` from the outermost. A position is the sum of its axis's
-    cdef Py_ssize_t outer_counters  # how many of those lead to the tile
-    cdef list counts  # by axis: the points that are left to walk, and the numbers that it can be
-    cdef list opened, deferred
+    cdef list deferred
     cdef int nest_depth, stage_depth
     cdef Py_ssize_t scope  # changes whenever the values that were loaded can no longer be used
 
@@ -121,67 +96,7 @@ cdef class _Writer:
         while self.opened:
             self.close_loop([])
 
-    cdef claim_memory(self):
-        """A nest with no loops leaves its items to the emitter, which holds them as values."""
-        cdef Term term
-        cdef Stream stream
-        for term in self.nest.terms:
-            for stream in (term.stream, term.home, term.errors):
-                if stream is None or stream.buffer == SCRATCH or term.kind == INDEX:
-                    continue
-                if self.nest.extents or term.kind == TABLE or stream is term.home:
-                    low, high = self.emitter.loop.touch(
-                        stream.buffer, stream.offset, stream.itemsize,
-                        (self.tiling.chunks, *self.nest.extents, *stream.core_shape),
-                        (stream.chunk_stride, *stream.strides, *stream.core_strides),
-                    )
-                    action = WRITE_BACK if term.kind == LOAD else WRITE_BACK | FORGET
-                    self.emitter.sync(stream.buffer, low, high, action)
-
-    # Loops.
-
-    cdef narrow(self, int axis, int first, Py_ssize_t block):
-        """Goes on with the `block` points from `first`, or as many as are left."""
-        count, numbers = self.counts[axis]
-        numbers = {min(number, block) for number in numbers} | {
-            number % block for number in numbers
-        }
-        numbers.discard(0)
-        cdef int left = self.builder.constant(Type.I64, max(numbers))
-        if len(numbers) > 1:
-            left = self.builder.apply(
-                Opcode.MINIMUM, self.builder.apply(Opcode.SUBTRACT, count, first), left
-            )
-        self.counts[axis] = left, tuple(numbers)
-        self.counters.append((axis, first))
-
-    cdef list open_loop(self, int axis, Py_ssize_t block, int flags, list totals):
-        """Walks an axis in blocks. Returns the values that `totals` have at the top of a round."""
-        if axis < 0 or max(self.counts[axis][1]) <= block:
-            self.opened.append(None)
-            return totals
-        cdef Builder builder = self.builder
-        count, numbers = self.counts[axis]
-        cdef int counter = builder.begin_for(builder.constant(Type.I64, 0), count, block, flags)
-        cdef list phis = [[builder.phi(part) for part in parts] for parts in totals]
-        builder.code[counter].step = self.nest.extents[axis]
-        builder.code[counter].count = _common_multiple(numbers, self.nest.extents[axis])
-        self.opened.append((axis, self.counts[axis], phis))
-        self.narrow(axis, counter, block)
-        return phis
-
-    cdef list close_loop(self, list totals):
-        """Takes the values of the totals at the end of a round, and gives those after the loop."""
-        if (opened := self.opened.pop()) is None:
-            return totals
-        axis, counts, phis = opened
-        self.counts[axis] = counts
-        for phi_parts, parts in zip(phis, totals):
-            for phi, part in zip(phi_parts, parts):
-                self.builder.code[<int>phi].operands[1] = part
-        self.counters.pop()
-        self.builder.end()
-        return [[self.builder.result(phi) for phi in parts] for parts in phis]
+    # Stages and their sums.
 
     cdef write_stage(self):
         """A reduction is finished outside the loops that it runs along."""
@@ -330,9 +245,10 @@ cdef class _Writer:
         cdef bint is_invariant = term.parts is not None and not term.span and not term.is_inline
         if term.loaded_in == self.scope or is_invariant:
             return term.parts
-        term.parts = self.compute(term) if term.is_inline else self.load(
-            term.home, self.stage_depth
-        )
+        if term.is_inline:
+            term.parts = self.compute(term)
+        else:
+            term.parts = self.load(term.home, self.stage_depth)
         term.loaded_in = self.scope
         return term.parts
 
@@ -365,23 +281,6 @@ cdef class _Writer:
         cdef tuple types = part_types(number.dtype)
         bits = np.frombuffer(number.tobytes(), f"i{size_of(types[0])}").tolist()
         return [self.builder.constant(types[0], part) for part in bits]
-
-    cdef int index(self, Stream stream) except -1:
-        cdef Builder builder = self.builder
-        cdef int total = builder.constant(Type.I64, stream.offset), position
-        cdef Instruction assumed
-        for axis in range(len(stream.strides)):
-            position = builder.constant(Type.I64, 0)
-            for counted_axis, counter in self.counters:
-                if counted_axis == axis:
-                    position = builder.apply(Opcode.ADD, position, counter)
-            assumed = instruction(Opcode.ASSUME, Type.I64, 1, position, NONE, NONE)
-            assumed.immediate = self.nest.extents[axis]
-            position = builder.with_number(
-                Opcode.MULTIPLY, builder.add(assumed), stream.strides[axis]
-            )
-            total = builder.apply(Opcode.ADD, total, position)
-        return total
 
     # Kernels.
 
@@ -430,89 +329,3 @@ cdef class _Writer:
             self.store(stream, parts)
         self.call_on_streams(how, streams, -1, self.builder.constant(Type.I64, 1))
         return self.load(streams[-1], NONE)
-
-    # Memory.
-
-    cdef int address(self, Stream stream) except -1:
-        """Without the stream's offset. A home moves only within the tile."""
-        cdef Builder builder = self.builder
-        cdef int address = self.emitter.pointer(stream.buffer), distance
-        if stream.chunk_stride:
-            distance = self.emitter.field(CHUNK_FIELD)
-            distance = builder.with_number(Opcode.MULTIPLY, distance, stream.chunk_stride)
-            address = builder.apply(Opcode.ADD, address, distance)
-        for axis, counter in self.counters[self.outer_counters if stream.buffer == SCRATCH else 0:]:
-            if stream.strides[axis]:
-                distance = builder.with_number(Opcode.MULTIPLY, counter, stream.strides[axis])
-                address = builder.apply(Opcode.ADD, address, distance)
-        return address
-
-    cdef bint is_held(self, Stream stream) except -1:
-        if stream.buffer == CONSTANTS:
-            return not stream.axes()
-        return not self.nest.extents and stream.buffer != SCRATCH
-
-    cdef list load(self, Stream stream, int earliest_depth):
-        cdef Builder builder = self.builder
-        cdef tuple types = part_types(stream.dtype)
-        cdef bint is_swapped = stream.is_foreign and not stream.dtype.isnative
-        cdef int type = types[0], size = size_of(type), number
-        cdef int raw = unsigned_type(size) if is_swapped or type == Type.BOOL else type
-        cdef list parts = []
-        for number in range(len(types)):
-            offset = stream.offset + number * (stream.part_stride or size)
-            if self.is_held(stream):
-                parts.append(self.emitter.read(stream.buffer, offset, raw))
-                continue
-            address, builder.speculation_depth = self.address(stream), earliest_depth
-            parts.append(builder.load(raw, address, offset))
-            builder.speculation_depth = NONE
-        if type == Type.BOOL:
-            return [builder.with_number(Opcode.NOT_EQUAL, parts[0], 0)]
-        if is_swapped:
-            parts = [builder.convert(Opcode.BITCAST, type, self.swap_bytes(part)) for part in parts]
-            if type == Type.U64 and stream.itemsize > 8:  # the two words of each long double
-                parts[::2], parts[1::2] = parts[1::2], parts[::2]
-        return parts
-
-    cdef int swap_bytes(self, int word) except -1:
-        cdef Builder builder = self.builder
-        cdef int bits = 8, lower, upper
-        while bits < 8 * size_of(builder.code[word].type):
-            mask = <uint64_t>((2**64 - 1) // (2**<object>bits + 1))  # every other group of bits
-            lower = builder.with_number(Opcode.AND, word, mask)
-            upper = builder.with_number(Opcode.SHIFT_RIGHT, word, bits)
-            lower = builder.with_number(Opcode.SHIFT_LEFT, lower, bits)
-            word = builder.apply(Opcode.OR, lower, builder.with_number(Opcode.AND, upper, mask))
-            bits *= 2
-        return word
-
-    cdef list encode(self, list parts):
-        cdef Builder builder = self.builder
-        if builder.code[<int>parts[0]].type != Type.BOOL:
-            return parts
-        return [
-            builder.select(parts[0], builder.constant(Type.U8, 1), builder.constant(Type.U8, 0))
-        ]
-
-    cdef store(self, Stream stream, list parts):
-        self.store_parts(
-            NONE if self.is_held(stream) else self.address(stream), stream, self.encode(parts)
-        )
-
-    cdef store_parts(self, int address, Stream stream, list parts):
-        cdef int number, part
-        for number, part in enumerate(parts):
-            offset = stream.offset + number * (stream.part_stride or stream.itemsize // len(parts))
-            if address == NONE:
-                self.emitter.write(stream.buffer, offset, part)
-            else:
-                self.builder.store(address, offset, part, STREAMING if stream.bypasses_cache else 0)
-
-
-cdef int _common_multiple(tuple numbers, Py_ssize_t extent) except -1:
-    """The largest power of two, up to 1024, by which each number leaves 0 or the extent's rest."""
-    cdef int multiple = 1024
-    while any([number % multiple not in (0, extent % multiple) for number in numbers]):
-        multiple //= 2
-    return multiple
