@@ -57,6 +57,8 @@ BOCHS_REPAIRS = [
     ("cpu/fpu/softfloat.cc", "/aSig &= BX_CONST64(0xF\\{16\\})/ s/0xFFF/0x/"),
     # vcvtps2ph rounds ties away from zero.
     ("cpu/fpu/softfloat-round-pack.cc", "s/(roundBits ^ 0x10)/(roundBits ^ 0x8)/"),
+    # For a subnormal result it also takes the bits that it keeps for lost ones.
+    ("cpu/fpu/softfloat-macros.h", "s/(a<<((-count) & 15))/(Bit16u)&/"),
     # vpsrlq and vpsravq take a count of 64 for 0.
     ("cpu/simd_int.h", "/void xmm_psravq/,/^}/ s/> 64/> 63/; s/shift_64 > 64/shift_64 > 63/"),
     # vpmovzxbd, vpmovzxbq and their signed forms fault on bytes that the mask leaves out.

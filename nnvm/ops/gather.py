@@ -23,7 +23,7 @@ from nnvm.ir.shapes import merge_shapes
 from nnvm.ops.batch_axis import align, spread
 from nnvm.ops.elementwise import cast, cast_operands, elementwise
 from nnvm.ops.forms.indexing import index_check, scatter_form, take_form
-from nnvm.ops.ufunc_family import UFUNC_OPERATORS, element_function
+from nnvm.ops.ufunc_family import UFUNC_OPERATORS, find_form, find_kernel
 from nnvm.ops.ufuncs import add, equal
 from nnvm.ops.views import broadcast_to, reshape, strided
 
@@ -256,7 +256,10 @@ def _batch_scatter(
 
 def _find_combiner(node: Node) -> Function | Kernel | None:
     mode, dtype = node.attrs["mode"], node.dtype
-    return None if mode == "set" else element_function(getattr(np, mode), (dtype, dtype), dtype)
+    if mode == "set":
+        return None
+    ufunc = getattr(np, mode)
+    return find_form(ufunc, (dtype, dtype)) or find_kernel(ufunc, (dtype,) * 3)
 
 
 def _lower_scatter(node: Node) -> Entry | None:

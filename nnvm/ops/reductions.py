@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import TensorType, numeric_dtype
-from nnvm._core.kernels.kernel import Kernel
+from nnvm._core.kernels.callback import PythonCall
 from nnvm._core.loops.ir import Function
 from nnvm.errors import ShapeError
 from nnvm.ir.derivatives import Cotangent, Pullback
@@ -28,7 +28,7 @@ from nnvm.ir.shapes import PartialShape, integers, lenient_axes, normalize_axes,
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import astype, cast, full_like
 from nnvm.ops.indexing import getitem
-from nnvm.ops.ufunc_family import element_function
+from nnvm.ops.ufunc_family import find_form
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
 
@@ -43,25 +43,26 @@ _ATTRS = {
 
 
 class Reducer(NamedTuple):
-    """A reduction's steps, each a form or a kernel.
+    """The forms of a reduction's steps.
 
     Only a sum of floats has `subtract` and `is_finite`, with which it keeps its rounding errors.
     """
 
     identity: np.generic
-    combine: Function | Kernel
-    subtract: Function | Kernel | None = None
-    is_finite: Function | Kernel | None = None
+    combine: Function
+    subtract: Function | None = None
+    is_finite: Function | None = None
 
 
 @functools.cache
-def _reducer(ufunc: np.ufunc, dtype: DType) -> Reducer:
+def _reducer(ufunc: np.ufunc, dtype: DType) -> Reducer | None:
     pair, identity = (dtype, dtype), _identity(ufunc, dtype)
-    combine = element_function(ufunc, pair, dtype)
+    combine = find_form(ufunc, pair)
+    if combine is None:
+        return None
     if ufunc is not np.add or dtype.kind not in "fc":
         return Reducer(identity, combine)
-    is_finite = element_function(np.isfinite, [dtype], np.dtype(bool))
-    return Reducer(identity, combine, element_function(np.subtract, pair, dtype), is_finite)
+    return Reducer(identity, combine, find_form(np.subtract, pair), find_form(np.isfinite, [dtype]))
 
 
 def _identity(ufunc: np.ufunc, dtype: DType) -> Any:
@@ -102,6 +103,21 @@ def _sum_in_int32(node: Node) -> Entry | None:
     return cast(node.op(cast(x, narrow), **(node.attrs | {"dtype": narrow})), node.dtype)
 
 
+def _reduce_array(x: NDArray[np.generic], ufunc: str, axis: Axes) -> NDArray[np.generic]:
+    return np.asarray(getattr(np, ufunc).reduce(x, axis, keepdims=True))
+
+
+_reduce_in_numpy = Operator(
+    "_reduce_in_numpy",
+    attrs={"ufunc": Attribute(str), "axis": Attribute(integers)},
+    infer=lambda x, ufunc, axis: TensorType(reduced_shape(x.shape, axis, True), x.dtype),
+    fusion=Fusion.OPAQUE,
+    reference=_reduce_array,
+    kernel=lambda node: PythonCall(functools.partial(_reduce_array, **node.attrs), False),
+    doc="A reduction whose step has no form, as for long double or complex extremes.",
+)
+
+
 def _reduction(
     name: str,
     ufunc: np.ufunc,
@@ -134,6 +150,11 @@ def _reduction(
                 return None
         return reshape(cast(total, node.dtype), shape=node.shape)
 
+    def lower(node: Node) -> Entry | None:
+        if _reducer(ufunc, node.dtype) is None:
+            return _reduce_in_numpy(*node.inputs, ufunc=ufunc.__name__, axis=node.attrs["axis"])
+        return _sum_in_int32(node) if ufunc is np.add else None
+
     def pull(cotangent: Cotangent, node: Node, position: int) -> Cotangent:
         assert partial is not None
         g = broadcast_to(cotangent.value, shape=node.inputs[0].shape)
@@ -146,7 +167,7 @@ def _reduction(
         fusion=Fusion.REDUCE,
         reference=lambda x, **attrs: ufunc.reduce(x, **attrs),
         decompose=decompose,
-        lower=_sum_in_int32 if ufunc is np.add else None,
+        lower=lower,
         derivative=Pullback(pull) if partial else None,
         kernel=lambda node: _reducer(ufunc, node.dtype),
         on_sizes=on_sizes,

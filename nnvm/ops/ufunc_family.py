@@ -115,9 +115,6 @@ def find_kernel(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Kernel:
     return borrowed_kernel(ufunc, dtypes, ufunc is np.power and dtypes[0].kind == "i")
 
 
-def element_function(
-    ufunc: np.ufunc, operands: Sequence[DType], result: DType
-) -> Function | Kernel:
-    """The form of a ufunc for exactly these dtypes, or else its loop."""
-    kernel, forms = find_kernel(ufunc, (*operands, result)), _FORMS.get(ufunc)
-    return (forms and forms.find(operands)) or kernel
+def find_form(ufunc: np.ufunc, operands: Sequence[DType]) -> Function | None:
+    forms = _FORMS.get(ufunc)
+    return forms.find(operands) if forms else None

@@ -49,7 +49,7 @@ def test_every_operator_is_built_by_an_example():
     built |= {"_argsort", "_checked_count", "_numpy"}  # tested in tests/numpy_api
     built |= {"gru", "lstm", "non_max_suppression", "rnn", "roi_align"}  # tested in network/
     built |= {"_finished_correlation", "_finished_matmul"}  # made in planning
-    built |= {"_convert_in_numpy", "_fused_scatter", "_positions"}  # likewise
+    built |= {"_convert_in_numpy", "_fused_scatter", "_positions", "_reduce_in_numpy"}  # likewise
     for example in EXAMPLES:
         graph = symbolic_graph(example)
         for form in (graph, graph.apply("Decompose")):

@@ -32,6 +32,7 @@ cdef enum:
     MOST_INSTRUCTIONS = 1024
     SPILLED_VALUES = 10
     INTERPRETED_BYTES = 1024
+    LONG_BODY = 32  # instructions, whose values and constants would outgrow the cache
 
 cdef enum Shape:
     UNIFORM  # the same in all rounds
@@ -188,6 +189,8 @@ cdef class _Vectorizer(Translator):
         self.lanes = self.target.vector_bytes // self.widest
         if self.target.is_interpreted and not self.rounds_sums():
             self.lanes, vectors = INTERPRETED_BYTES // max(self.widest, 4), 1
+            if self.varying_count > LONG_BODY:
+                self.lanes //= 2
         if builder.code[start].opcode == builder.code[stop].opcode == Opcode.CONSTANT:
             rounds = builder.code[stop].immediate - builder.code[start].immediate
             while self.lanes > 2 and self.lanes >= 2 * rounds:

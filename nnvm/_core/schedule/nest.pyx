@@ -226,16 +226,9 @@ cdef Term _instance(Nest nest, Term term, list short, list points, Py_ssize_t nu
 
 
 cdef Term _combine_pairwise(Nest nest, list values, Term reduction):
-    how = reduction.how.combine
-    cdef Term value
+    form = reduction.how.combine
     while len(values) > 1:
-        combined = []
-        for pair in zip(values[::2], values[1::2]):
-            if type(how) is Function:
-                value = nest.add(APPLY, pair, how, reduction.dtype, None, 1)
-            else:
-                value = nest.add(CALL, pair, how, None, None, reduction.cost)
-                value = nest.add(OUTPUT, (value,), None, reduction.dtype, None, 0)
-            combined.append(value)
+        pairs = zip(values[::2], values[1::2])
+        combined = [nest.add(APPLY, pair, form, reduction.dtype, None, 1) for pair in pairs]
         values = combined + values[2 * len(combined):]
     return values[0]

@@ -13,7 +13,6 @@ from nnvm._core.loops.forms cimport part_types
 from nnvm._core.loops.ir cimport INDEPENDENT, NONE, UNLESS_INDEXED, Function, Opcode, Type, size_of
 from nnvm._core.loops.target cimport Target
 from nnvm._core.runtime.loop cimport CHUNK_FIELD, EXCHANGE, MOST_KERNEL_OPERANDS, POLL_BUDGET
-from nnvm._core.runtime.task cimport SCRATCH
 from nnvm._core.schedule.cursor cimport Cursor
 from nnvm._core.schedule.emitter cimport Emitter
 from nnvm._core.schedule.nest cimport (
@@ -32,7 +31,6 @@ from nnvm._core.schedule.nest cimport (
     Stream,
     Term,
     has_axis,
-    new_stream,
 )
 from nnvm._core.schedule.routines cimport Routines
 from nnvm._core.schedule.stages cimport Stage
@@ -41,8 +39,6 @@ from nnvm._core.schedule.tiling cimport SUMMED_ROWS, SUMMED_VECTORS, Tiling, is_
 import numpy as np
 
 from nnvm.errors import PassError
-
-cdef object _BOOL = np.dtype(bool)
 
 
 cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Routines routines):
@@ -133,8 +129,8 @@ cdef class _Writer(Cursor):
         cdef Py_ssize_t block = PY_SSIZE_T_MAX
         for term in reductions:
             if is_float_sum(term):
-                is_vectorized = has_lanes and type(term.how.combine) is Function
-                block = min(block, self.summed_lanes() if is_vectorized else SUMMED_ROWS)
+                block = self.summed_lanes() if has_lanes else SUMMED_ROWS
+                break
         cdef list starts = [self.constant_parts(term.how.identity) for term in reductions]
         cdef _Sums sums = _Sums.__new__(_Sums)
         sums.slots = {term: slot for slot, term in enumerate(reductions)}
@@ -179,16 +175,16 @@ cdef class _Writer(Cursor):
         sums.of_points[slot] = self.combine(reduction, sums.of_points[slot], value)
 
     cdef list combine(self, Term reduction, list total, list value):
-        return self.apply(reduction.how.combine, [total, value], reduction.dtype, reduction.dtype)
+        return self.builder.inline_form(reduction.how.combine, total + value)
 
     cdef tuple compensate(self, Term reduction, list total, list error, list value):
         """A step of Kahan's summation. Returns the new total and its error."""
-        reducer, dtype = reduction.how, reduction.dtype
-        value = self.apply(reducer.subtract, [value, error], dtype, dtype)
+        reducer = reduction.how
+        value = self.builder.inline_form(reducer.subtract, value + error)
         cdef list new = self.combine(reduction, total, value)
-        error = self.apply(reducer.subtract, [new, total], dtype, dtype)
-        error = self.apply(reducer.subtract, [error, value], dtype, dtype)
-        is_finite = self.apply(reducer.is_finite, [error], dtype, _BOOL)[0]
+        error = self.builder.inline_form(reducer.subtract, new + total)
+        error = self.builder.inline_form(reducer.subtract, error + value)
+        is_finite = self.builder.inline_form(reducer.is_finite, error)[0]
         zeros = self.constant_parts(reducer.identity)
         return new, [self.builder.select(is_finite, part, zero) for part, zero in zip(error, zeros)]
 
@@ -315,17 +311,3 @@ cdef class _Writer(Cursor):
         arguments = builder.with_number(Opcode.ADD, builder.frame(), EXCHANGE)
         self.emitter.call(<size_t>call_kernel, KernelCall(kernel, steps), arguments)
         self.emitter.loop.may_raise |= kernel.may_raise
-
-    cdef list apply(self, how, list operands, dtype, result_dtype):
-        """A form, or a kernel on single items, which pass through the frame."""
-        if type(how) is Function:
-            return self.builder.inline_form(how, [part for parts in operands for part in parts])
-        strides = (0,) * len(self.nest.extents)
-        streams = [
-            new_stream(SCRATCH, EXCHANGE + 64 * slot, strides, item_dtype)
-            for slot, item_dtype in enumerate([dtype] * len(operands) + [result_dtype], 1)
-        ]
-        for stream, parts in zip(streams, operands):
-            self.store(stream, parts)
-        self.call_on_streams(how, streams, -1, self.builder.constant(Type.I64, 1))
-        return self.load(streams[-1], NONE)

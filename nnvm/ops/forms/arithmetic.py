@@ -9,7 +9,7 @@ from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode, Rounding, Type
 from nnvm._core.loops.target import IS_X86
 from nnvm.ops.forms import complexes, integers, trigonometry
-from nnvm.ops.forms.floats import copy_sign, fma, is_finite, needs_fma, rounded
+from nnvm.ops.forms.floats import copy_sign, fma, is_finite, is_nan, needs_fma, rounded
 from nnvm.ops.forms.table import Forms, Formula, for_numbers
 
 
@@ -54,7 +54,7 @@ COPYSIGN = Forms(floats=copy_sign)
 
 
 def _sign(x: Value) -> Value:
-    return x.differs(x).select(x, x.differs(0).select(copy_sign(x.like(1), x), 0))
+    return is_nan(x).select(x, x.differs(0).select(copy_sign(x.like(1), x), 0))
 
 
 SIGN = Forms(integers=integers.sign, floats=_sign, complexes=trigonometry.complex_sign)
@@ -97,7 +97,7 @@ def _remainder(x: Value, y: Value) -> Value:
     quotient = rounded(x / y, Rounding.DOWN)
     rest = fma(-quotient, y, x)
     is_exact = abs(quotient) < (2.0**52 if x.type == Type.F64 else 2.0**23)
-    is_covered = is_exact & ((rest ^ (y & -0.0)) >= 0)
+    is_covered = is_exact & ((rest ^ (y & -0.0)) >= 0) | is_nan(x)
     return copy_sign(rest, y).unless(is_covered, Library.REMAINDER, x, y)
 
 
@@ -132,7 +132,7 @@ def _test(of_float: Callable[[Value], Value], join: Formula, of_integer: bool) -
     )
 
 
-ISNAN = _test(lambda x: x.differs(x), operator.or_, False)
+ISNAN = _test(is_nan, operator.or_, False)
 ISINF = _test(lambda x: abs(x).equals(math.inf), operator.or_, False)
 ISFINITE = _test(is_finite, operator.and_, True)
 SIGNBIT = Forms(floats=lambda x: copy_sign(x.like(1), x) < 0)

@@ -54,11 +54,12 @@ def _to_float(x: Value, target: Type) -> Value:
 
 
 def _to_integer(x: Value, target: Type) -> Value:
-    if target != Type.U64:
-        return x.to(Type.I64 if target in _WIDE else Type.I32).to(target)
-    is_huge = x >= 2.0**63
-    result = is_huge.select(x - 2.0**63, x).to(Type.I64).to(target)
-    return is_huge.select(result ^ 2**63, result)
+    if target not in (Type.U32, Type.U64):
+        return x.to(Type.I64 if target == Type.I64 else Type.I32).to(target)
+    signed, half_range = (Type.I32, 2**31) if target == Type.U32 else (Type.I64, 2**63)
+    is_huge = x >= float(half_range)
+    result = is_huge.select(x - float(half_range), x).to(signed).to(target)
+    return is_huge.select(result ^ half_range, result)
 
 
 def _round_to_odd(x: Value) -> Value:

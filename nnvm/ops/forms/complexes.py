@@ -1,13 +1,14 @@
 """Formulas for complex numbers `a + b i` and `c + d i`."""
 
 import functools
+import math
 
 import numpy as np
 
 from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode
-from nnvm.ops.forms.floats import fma, is_finite, larger, smaller
+from nnvm.ops.forms.floats import fma, larger, smaller
 
 
 @functools.cache
@@ -37,8 +38,9 @@ def divide(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value]:
 
 def absolute(a: Value, b: Value) -> Value:
     """As NumPy computes it, from the ratio of the parts."""
-    large, small = larger(abs(a), abs(b)), smaller(abs(a), abs(b))
-    ratio = large.equals(0).select(0, small / large)
+    large, small = larger(abs(a), abs(b)), smaller(abs(b), abs(a))  # each keeps one part's NaN
+    ratio = large.equals(0).select(small, small / large)
     square = fma(ratio, ratio, 1) if _numpy_fuses_products() else ratio * ratio + 1
     result = square.apply(Opcode.SQRT) * large
-    return result.unless(is_finite(a) & is_finite(b), Library.HYPOT, a, b)
+    is_covered = abs(a).differs(math.inf) & abs(b).differs(math.inf)
+    return result.unless(is_covered, Library.HYPOT, a, b)

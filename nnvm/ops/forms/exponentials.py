@@ -20,6 +20,7 @@ from nnvm.ops.forms.floats import (
     fraction_bits,
     larger,
     needs_fma,
+    not_beyond,
     polynomial,
     rounder,
     sign_of,
@@ -92,13 +93,14 @@ def sinh(x: Value) -> Value:
     size, growth = abs(x), exp_in_range(abs(x))
     near = fma(polynomial("sinh", size * size), size * size * size, size)
     result = (size < 1).select(near, fma(growth, 0.5, -0.5 / growth)) | sign_of(x)
-    return result.unless(size < by_width(x, 700, 85), Library.SINH, x)
+    return result.unless(not_beyond(size, by_width(x, 700, 85)), Library.SINH, x)
 
 
 @needs_fma(Library.COSH)
 def cosh(x: Value) -> Value:
     growth = exp_in_range(abs(x))
-    return fma(growth, 0.5, 0.5 / growth).unless(abs(x) < by_width(x, 700, 85), Library.COSH, x)
+    is_covered = not_beyond(abs(x), by_width(x, 700, 85))
+    return fma(growth, 0.5, 0.5 / growth).unless(is_covered, Library.COSH, x)
 
 
 @needs_fma(Library.EXPM1)
@@ -115,7 +117,7 @@ def expm1(x: Value) -> Value:
     r = r_high + r_low
     series = polynomial("expm1_table" if HAS_TABLES else "expm1", r)
     result = fma(factor, fma(r * r, series, r_low), fma(factor, r_high, factor - 1))
-    return (result | sign_of(x)).unless(x < by_width(x, 709, 88), Library.EXPM1, x)
+    return (result | sign_of(x)).unless(not_beyond(x, by_width(x, 709, 88)), Library.EXPM1, x)
 
 
 def _odd_by_pieces(x: Value, name: str, limit: float) -> Value:

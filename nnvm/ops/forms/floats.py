@@ -89,6 +89,15 @@ def is_finite(x: Value) -> Value:
     return abs(x) < math.inf
 
 
+def is_nan(x: Value) -> Value:
+    return x.differs(x)
+
+
+def not_beyond(size: Value, limit: Operand) -> Value:
+    """True of NaN too, which is common as a missing value, and passes through most formulas."""
+    return ~(size > limit)
+
+
 def is_positive_normal(x: Value) -> Value:
     """False in the highest octave too. One more in the exponent turns infinity negative."""
     one_octave = x.with_bits(1 << fraction_bits(x))

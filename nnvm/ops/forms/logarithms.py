@@ -16,6 +16,7 @@ from nnvm.ops.forms.floats import (
     constant,
     first_integer,
     fma,
+    is_nan,
     is_positive_normal,
     needs_fma,
     polynomial,
@@ -67,9 +68,10 @@ def _log_plus(x: Value, tail: Value | None) -> Value:
 
 
 def _of_any_number(result: Value, x: Value, function: Library) -> Value:
-    """Zeros are common, as in entropies, so they are not left to the C library."""
-    is_zero = x.equals(0)
-    return is_zero.select(-math.inf, result).unless(is_positive_normal(x) | is_zero, function, x)
+    """Zeros and missing values are common in data, so they are not left to the C library."""
+    is_positive, special = x > 0, x.equals(0).select(x.like(-math.inf), math.nan)
+    is_covered = is_positive_normal(x) | ~is_positive
+    return is_positive.select(result, special).unless(is_covered, function, x)
 
 
 @needs_fma(Library.LOG)
@@ -108,7 +110,7 @@ def logaddexp(x: Value, y: Value) -> Value:
 def log1p(x: Value) -> Value:
     total = 1 + x
     result = _log_plus(total, (x - (total - 1)) / total) | sign_of(x)
-    return result.unless(is_positive_normal(total), Library.LOG1P, x)
+    return result.unless(is_positive_normal(total) | is_nan(x), Library.LOG1P, x)
 
 
 def _extended_log(x: Value) -> tuple[Value, Value]:
@@ -141,8 +143,11 @@ def power(x: Value, y: Value) -> Value:
     tail = fma(y, log_low, fma(y, log_high, -exponent))
 
     counted = smaller(abs(y), y.like(first_integer(y))) + first_integer(y)
-    is_real = (x > 0) | (counted - first_integer(y)).equals(abs(y))
+    is_whole = (counted - first_integer(y)).equals(abs(y))
     # The error of the logarithm grows with the exponent, which sets the limit in float64.
-    is_covered = is_real & (abs(exponent) < by_width(x, 350, 86)) & is_positive_normal(abs(x))
-    result = exp_in_range(exponent, tail) | (x & sign_if_odd(counted))
-    return result.unless(is_covered, Library.POW, x, y)
+    is_in_range = (abs(exponent) < by_width(x, 350, 86)) & is_positive_normal(abs(x))
+    # A base of 0 or NaN is its own power.
+    stays = ~(abs(x) > 0) & ((y > 0) & (y < first_integer(y)))
+    size = stays.select(abs(x), exp_in_range(exponent, tail))
+    result = size | (x & is_whole.select(sign_if_odd(counted), 0))
+    return result.unless(is_in_range & ((x > 0) | is_whole) | stays, Library.POW, x, y)

@@ -14,10 +14,11 @@ from nnvm.ops.forms.floats import (
     fma,
     fraction_bits,
     from_library,
-    is_finite,
+    is_nan,
     is_positive_normal,
     larger,
     needs_fma,
+    not_beyond,
     polynomial,
     rounder,
     sign_if_odd,
@@ -33,10 +34,10 @@ _PI_LOW = math.sin(math.pi)  # what the double nearest to pi lacks
 def _is_reduced(x: Value, k: Value, size: Value) -> Value:
     """Whether x - k pi, of this size, is right to its last bit."""
     if x.type == Type.F32:
-        return abs(x) < 100_000
+        return not_beyond(abs(x), 100_000)
     # Two parts of pi suffice unless the size is below 2**-38 |k|, which also holds for every x so
     # large that k could be wrong.
-    return abs(k) <= size.apply(Opcode.ADD_BITS, x.with_bits(38 << fraction_bits(x)))
+    return not_beyond(abs(k), size.apply(Opcode.ADD_BITS, x.with_bits(38 << fraction_bits(x))))
 
 
 def _reduced_sine(x: Value, k: Value, parity: Value) -> tuple[Value, Value]:
@@ -93,8 +94,9 @@ def tan(x: Value) -> Value:
     is_odd = (sign_if_odd(counted) | 1) < 0
     result = is_odd.select(fma(inverse, error, inverse), copy_sign(high, r))
     # Nearer to a pole or a zero, the two terms of r would overlap.
-    is_covered = abs(k) * by_width(x, 2.0**-38, 2.0**-19) <= abs(r)
-    return result.unless(is_covered & (abs(x) < by_width(x, 2.0**38, 100_000)), Library.TAN, x)
+    is_covered = not_beyond(abs(k) * by_width(x, 2.0**-38, 2.0**-19), abs(r))
+    is_covered &= not_beyond(abs(x), by_width(x, 2.0**38, 100_000))
+    return result.unless(is_covered, Library.TAN, x)
 
 
 def _half_arcsine(x: Value) -> tuple[Value, Value, Value]:
@@ -129,9 +131,10 @@ def arccos(x: Value) -> Value:
 @needs_fma(Library.HYPOT)
 def hypot(x: Value, y: Value) -> Value:
     square = fma(x, x, y * y)
-    is_in_range = is_finite(square) & (square > by_width(x, 2.0**-960, 2.0**-100))
-    is_covered = is_in_range | (x | y).equals(0)
-    return square.apply(Opcode.SQRT).unless(is_covered, Library.HYPOT, x, y)
+    highest = by_width(x, 2.0**510, 2.0**62)
+    overflows = (abs(x) > highest) | (abs(y) > highest)
+    underflows = (square < by_width(x, 2.0**-960, 2.0**-100)) & (x | y).differs(0)
+    return square.apply(Opcode.SQRT).unless(~(overflows | underflows), Library.HYPOT, x, y)
 
 
 def complex_sign(a: Value, b: Value) -> tuple[Value, Value]:
@@ -150,7 +153,7 @@ def complex_exp(a: Value, b: Value) -> tuple[Value, Value]:
         return from_library(Library.CEXP_REAL, a, b), from_library(Library.CEXP_IMAG, a, b)
     size = exp_in_range(a)
     (cosine, has_cosine), (sine, has_sine) = _cosine(b), _sine(b)
-    is_covered = has_cosine & has_sine & (abs(a) < by_width(a, 700, 85))
+    is_covered = has_cosine & has_sine & (abs(a) < by_width(a, 700, 85)) & ~is_nan(b)
     return (
         (size * cosine).unless(is_covered, Library.CEXP_REAL, a, b),
         (size * sine).unless(is_covered, Library.CEXP_IMAG, a, b),
@@ -174,7 +177,8 @@ def arctan2(y: Value, x: Value) -> Value:
     base = is_steep.select(math.pi / 2 - base, base)
     base = is_left.select(math.pi - base, base)
     offset ^= (is_steep ^ is_left).select(x.like(-0.0), 0)
-    return ((base + offset) | sign_of(y)).unless(is_positive_normal(total), Library.ATAN2, y, x)
+    is_covered = is_positive_normal(total) | is_nan(total)
+    return ((base + offset) | sign_of(y)).unless(is_covered, Library.ATAN2, y, x)
 
 
 def arctan(x: Value) -> Value:

@@ -94,3 +94,10 @@ def test_any_nonzero_byte_is_true():
         return np.where(flags, 1.5, 2), flags.astype("f"), flags.astype("l"), ~flags, flags.sum()
 
     assert_same_bits(compiled(uses)(flags.view(bool)), uses(flags != 0))
+
+
+@pytest.mark.parametrize("char", "fd")
+def test_floats_outside_uint32_convert_as_numpys_vectors_do(char):
+    x = np.repeat([np.nan, -3e9, 5e9, 4e9, -5], 64).astype(char)
+    expected = np.repeat([2**31, 2**31, 0, 4_000_000_000, 2**32 - 5], 64).astype(np.uint32)
+    assert_same_bits(compiled(lambda x: x.astype(np.uint32))(x), expected)
