@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.contextvars cimport get_value
+from libc.string cimport memcmp
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.program cimport Program
@@ -20,6 +21,7 @@ import numpy as np
 from nnvm._support.context import ACTIVE_TRACE
 from nnvm._core.graph.values import is_foreign_array, plain_array
 from nnvm._support.lazy_arrays import lazy_signature
+from nnvm.errors import ArgumentError
 
 cnp.import_array()
 
@@ -28,6 +30,7 @@ DEBUG_NANS = ContextVar("nnvm.debug_nans", default=False)
 cdef object _active_trace = ACTIVE_TRACE, _debug_nans = DEBUG_NANS
 cdef frozenset _COMPARED_BY_VALUE = frozenset([bool, str, bytes, range])
 cdef unsigned long long _clock = 0
+cdef bytes _latest_words = b""
 
 cdef enum:
     BUFFERED_WORDS = 256
@@ -80,9 +83,13 @@ cdef class _Signature:
         self.objects.append(value)
 
     cdef bytes take_words(self):
+        """Calls tend to repeat, and the same object need not be hashed again."""
+        global _latest_words
         cdef Py_ssize_t size = self.count * sizeof(npy_intp)
         self.count = 0
-        return PyBytes_FromStringAndSize(<char*>self.words, size)
+        if len(_latest_words) != size or memcmp(<char*>_latest_words, self.words, size):
+            _latest_words = PyBytes_FromStringAndSize(<char*>self.words, size)
+        return _latest_words
 
     cdef object key(self):
         return self.take_words() if self.objects is None else (self.take_words(), *self.objects)
@@ -160,6 +167,7 @@ cdef class Stage:
     cdef readonly object outcome, notes
     cdef readonly dict branches
     cdef readonly unsigned long long last_used
+    cdef bytes _input_slots
 
     def __cinit__(
         self, Tape tape not None, Program program, tuple inputs not None, Py_ssize_t slot, notes,
@@ -167,7 +175,9 @@ cdef class Stage:
     ):
         self.tape, self.program, self.inputs, self.slot = tape, program, inputs, slot
         self.notes, self.epilogue, self.outcome, self.released = notes, epilogue, outcome, released
-        self.branches = {}
+        self.branches, self._input_slots = {}, np.array(inputs, np.intp).tobytes()
+        if program is not None and len(inputs) != len(program.inputs):
+            raise ArgumentError(f"the program takes {len(program.inputs)} arrays")
         self.touch()
 
     cdef inline void touch(self) noexcept:
@@ -176,8 +186,14 @@ cdef class Stage:
         self.last_used = _clock
 
     cpdef compute(self, list values):
-        if self.program is not None:
-            values.extend(self.program.run([values[slot] for slot in self.inputs]))
+        cdef const Py_ssize_t* slots = <const Py_ssize_t*><char*>self._input_slots
+        cdef Py_ssize_t count = len(values)
+        try:
+            if self.program is not None:
+                self.program.append_results(values, values, slots, NULL)
+        except BaseException:
+            del values[count:]
+            raise
         for slot in self.released:
             values[slot] = None
 

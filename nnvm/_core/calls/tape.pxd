@@ -6,3 +6,4 @@ cdef class Tape:
     cdef list _instructions
 
     cpdef bint run(self, list values) except -1
+    cdef bint _replay(self, list values) except -1

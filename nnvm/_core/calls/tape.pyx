@@ -96,15 +96,18 @@ cdef class Tape:
 
     cpdef bint run(self, list values) except -1:
         """Whether all went as it did when recorded. If not, tracing again finds out why."""
+        try:
+            return len(self._instructions) == 0 or self._replay(values)
+        except Exception:
+            return False
+
+    cdef bint _replay(self, list values) except -1:
         cdef _Instruction instruction
         cdef PyObject* referent
         for item in self._instructions:
             instruction = <_Instruction>item
             if instruction.action == CALL:
-                try:
-                    values.append(instruction.call(values))
-                except Exception:
-                    return False
+                values.append(instruction.call(values))
                 continue
             found = values[instruction.inline_slots[0]]
             if instruction.action == EXPECT_LAYOUT:

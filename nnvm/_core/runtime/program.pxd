@@ -29,5 +29,7 @@ cdef class Program:
     cdef readonly tuple tables
 
     cpdef list run(self, list arguments)
-    cdef list run_timed(self, list arguments, int64_t* times)
+    cdef int append_results(
+        self, list results, list values, const Py_ssize_t* slots, int64_t* times
+    ) except -1
     cdef int execute(self, char** buffers, Context* context, int64_t* times) except -1 nogil

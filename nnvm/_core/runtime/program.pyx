@@ -137,17 +137,22 @@ cdef class Program:
 
     cpdef list run(self, list arguments):
         """Fresh results for arguments that have the layouts in `inputs`."""
-        return self.run_timed(arguments, NULL)
+        if len(arguments) != len(self.inputs):
+            raise ArgumentError(f"the program takes {len(self.inputs)} arrays")
+        cdef list results = []
+        self.append_results(results, arguments, NULL, NULL)
+        return results
 
     def time_tasks(self, list arguments not None):
         """Runs once, and gives the seconds that each task took."""
         cdef cnp.ndarray ends = np.zeros(len(self.tasks) + 1, np.int64)
-        self.run_timed(arguments, <int64_t*>cnp.PyArray_DATA(ends))
+        self.append_results([], arguments, NULL, <int64_t*>cnp.PyArray_DATA(ends))
         return np.diff(ends) * 1e-9
 
-    cdef list run_timed(self, list arguments, int64_t* times):
-        if len(arguments) != len(self.inputs):
-            raise ArgumentError(f"the program takes {len(self.inputs)} arrays")
+    cdef int append_results(
+        self, list results, list values, const Py_ssize_t* slots, int64_t* times
+    ) except -1:
+        """The arguments are the values at `slots`, or else the first ones."""
         cdef Context context
         context.threads = start_workers() if self.parallel else 1
         context.scratch_bytes = self.scratch_bytes + (THREAD_GAP if context.threads > 1 else 0)
@@ -174,24 +179,26 @@ cdef class Program:
         cdef ArrayLayout layout
         for position in range(len(self.inputs)):
             layout = <ArrayLayout>self.inputs[position]
-            buffers[number] = _bind(layout, arguments[position], memory + number * SCALAR_BYTES)
+            argument = values[slots[position] if slots else position]
+            buffers[number] = _bind(layout, argument, memory + number * SCALAR_BYTES)
             number += 1
-        cdef list results = [None] * len(self.outputs)
+        cdef Py_ssize_t first_output = number, first_result = len(results)
         for position in range(len(self.outputs)):
-            layout = <ArrayLayout>self.outputs[position]
+            layout, result = <ArrayLayout>self.outputs[position], None
             if layout.is_scalar:
-                buffers[number + position] = memory + (number + position) * SCALAR_BYTES
+                buffers[number] = memory + number * SCALAR_BYTES
             else:
-                results[position] = new_array(
+                result = new_array(
                     layout.dtype, layout.rank, layout.sizes, layout.sizes + layout.rank,
                     layout.nbytes,
                 )
-                buffers[number + position] = <char*>cnp.PyArray_DATA(results[position])
-
-        for position, table in enumerate(self.tables):
+                buffers[number] = <char*>cnp.PyArray_DATA(result)
+            results.append(result)
+            number += 1
+        for table in self.tables:
             if type(table) is not ArrayLayout:
-                slot = number + len(self.outputs) + position
-                buffers[slot] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
+                buffers[number] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
+            number += 1
 
         if self.work >= GIL_RELEASE_WORK:
             with nogil:
@@ -204,8 +211,9 @@ cdef class Program:
         for position in range(len(self.outputs)):
             layout = <ArrayLayout>self.outputs[position]
             if layout.is_scalar:
-                results[position] = PyArray_Scalar(buffers[number + position], layout.dtype, NULL)
-        return results
+                result = PyArray_Scalar(buffers[first_output + position], layout.dtype, NULL)
+                results[first_result + position] = result
+        return 0
 
     cdef int execute(self, char** buffers, Context* context, int64_t* times) except -1 nogil:
         cdef Py_ssize_t position
