@@ -107,7 +107,9 @@ cdef bint fall_back(void* function, char* argument, Frame* frame) noexcept nogil
 
 cdef double _tanh(double x) noexcept nogil:
     """glibc's `tanh` errs by more than 2 ULP."""
-    return <double>libm.tanhl(x)
+    cdef long double growth = libm.expm1(40 if libm.fabs(x) > 20 else 2 * libm.fabs(x))
+    with cython.cdivision(True):
+        return libm.copysign(<double>(growth / (growth + 2)), x)
 
 
 ctypedef double (*Unary)(double x) noexcept nogil

@@ -49,10 +49,15 @@ cdef struct Facts:
 
 
 cpdef Function vectorize(Function function, Target target):
+    cdef int position = 0
+    while position < function.size and not function.code[position].flags & INDEPENDENT:
+        position += 1
+    if position == function.size:
+        return function
     cdef _Vectorizer vectorizer = _Vectorizer(function, Builder())
     vectorizer.target = target
     vectorizer.facts = <Facts*>zeros(vectorizer.memory, function.size * sizeof(Facts))
-    cdef int position = 0
+    position = 0
     while position < function.size:
         if function.code[position].flags & INDEPENDENT and vectorizer.analyze(position):
             position = vectorizer.rewrite_loop()

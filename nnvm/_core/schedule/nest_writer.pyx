@@ -43,7 +43,8 @@ from nnvm.errors import PassError
 
 cdef write_nest(Emitter emitter, Nest nest, Tiling tiling, list stages, Routines routines):
     cdef _Writer writer = _Writer(emitter, nest, tiling)
-    writer.routines, writer.target, writer.deferred = routines, routines.compiler.target, []
+    writer.routines, writer.target = routines, routines.compiler.target
+    writer.deferred, writer.calls = [], {}
     writer.write(stages)
     emitter.loop.work += tiling.work
 
@@ -65,6 +66,7 @@ cdef class _Writer(Cursor):
     cdef Routines routines
     cdef Stage stage
     cdef list deferred
+    cdef dict calls  # by kernel and steps
     cdef int nest_depth, stage_depth
     cdef Py_ssize_t scope  # changes whenever the values that were loaded can no longer be used
 
@@ -309,5 +311,8 @@ cdef class _Writer(Cursor):
             builder.store(builder.frame(), EXCHANGE + 8 * slot, address)
             steps.extend(stream.core_strides)
         arguments = builder.with_number(Opcode.ADD, builder.frame(), EXCHANGE)
-        self.emitter.call(<size_t>call_kernel, KernelCall(kernel, steps), arguments)
+        key = (kernel, *steps)
+        if key not in self.calls:
+            self.calls[key] = KernelCall(kernel, steps)
+        self.emitter.call(<size_t>call_kernel, self.calls[key], arguments)
         self.emitter.loop.may_raise |= kernel.may_raise
