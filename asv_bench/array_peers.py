@@ -136,7 +136,7 @@ def plot(leads: dict[str, float], path: str) -> None:
     axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
     axes.invert_yaxis()
     axes.grid(axis="y", alpha=0.3)
-    axes.legend()
+    axes.legend(loc="lower right")
     plt.savefig(path)
 
 
