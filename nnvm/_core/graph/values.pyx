@@ -60,11 +60,6 @@ def is_foreign_array(value):
     return hasattr(kind, "__array__")
 
 
-def weak_type(kind):
-    """The type of a Python int, float or complex, or None for any other class."""
-    return _WEAK_TYPES.get(kind)
-
-
 @cython.final
 @cython.no_gc
 cdef class TensorType:

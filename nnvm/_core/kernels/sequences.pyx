@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport npy_intp
 
-from nnvm._core.kernels.kernel cimport Kernel, new_kernel
+from nnvm._core.kernels.kernel cimport InnerLoop, Kernel, new_kernel
 from nnvm._core.runtime.task cimport Fault
 
 
@@ -118,6 +118,14 @@ cdef class _Watched:
     cdef object describe
 
 
+cdef Kernel _reporting(InnerLoop call, Kernel kernel, describe):
+    cdef _Watched watched = _Watched()
+    watched.kernel, watched.describe = kernel, describe
+    cdef Kernel wrapper = new_kernel(call, <void*>watched, watched)
+    wrapper.reports, wrapper.results = True, kernel.results
+    return wrapper
+
+
 cdef void _call_watched(
     char** args, const npy_intp* sizes, const npy_intp* steps, void* watched
 ) noexcept nogil:
@@ -129,10 +137,8 @@ cdef void _call_watched(
 
 def reporting_invalid(Kernel kernel not None, describe):
     """NumPy's linear algebra tells of a failure by the floating-point flag "invalid"."""
-    cdef _Watched watched = _Watched()
-    watched.kernel, watched.describe = kernel, describe
-    cdef Kernel wrapper = new_kernel(_call_watched, <void*>watched, watched)
-    wrapper.reports, wrapper.results, wrapper.may_raise = True, kernel.results, kernel.may_raise
+    cdef Kernel wrapper = _reporting(_call_watched, kernel, describe)
+    wrapper.may_raise = kernel.may_raise
     return wrapper
 
 
@@ -151,8 +157,6 @@ cdef void _call_with_thread_state(
 
 def on_any_thread(Kernel kernel not None, describe):
     """For a kernel that may leave a Python error, which a worker thread would lose."""
-    cdef _Watched watched = _Watched()
-    watched.kernel, watched.describe = kernel, describe
-    cdef Kernel wrapper = new_kernel(_call_with_thread_state, <void*>watched, watched)
-    wrapper.reports, wrapper.results, wrapper.name = True, kernel.results, kernel.name
+    cdef Kernel wrapper = _reporting(_call_with_thread_state, kernel, describe)
+    wrapper.name = kernel.name
     return wrapper
