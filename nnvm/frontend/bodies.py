@@ -28,6 +28,7 @@ class Body:
         self.serial, self._first_node = trace.count, len(trace.to_primitives)
         self.placeholders: list[Node] = []
         self.guess: Callable[[Entry], bool] | None = None  # answers an `if`, to explore each path
+        self.path: list[Entry] = []  # true where the guesses so far are right
         self._closures = trace.snapshot(functions)
 
     def __enter__(self) -> "Body":

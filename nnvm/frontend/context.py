@@ -51,6 +51,7 @@ class OpenBody(Protocol):
     name: str
     serial: int  # how many tracers the trace had made before it
     guess: Callable[[Entry], bool] | None
+    path: list[Entry]
 
     def check_independent(self, entry: Entry) -> None:
         """Raises if `entry` may differ from step to step."""

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Op
+from nnvm._core.graph.node import Entry, Op, as_entry
 from nnvm.errors import ArgumentError
 from nnvm.frontend.callers import caller_handles_errors
+from nnvm.frontend.integer_errors import with_python_errors
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
 from nnvm.ops.elementwise import cast
 from nnvm.ops.fancy_indexing import subscript
-from nnvm.ops.views import as_weak
+from nnvm.ops.views import as_weak, strong
 
 _ONLY_ARRAYS_HAVE = ("__len__", "__iter__")
 _MAY_RAISE = {
@@ -57,11 +58,23 @@ class ScalarTracer(Tracer):
             return result
         if op.name in _MAY_RAISE:
             raise_if_handled(self._trace, _MAY_RAISE[op.name], operands)
+        if result.dtype.kind == "i":
+            result = self._checked(op.name, result, *operands)
         if result.dtype.kind != "b":
             return self._wrap(as_weak(result))
         return (
             TracedTruth(self._trace, result.to_entry()) if self._trace.is_in_body else bool(result)
         )
+
+    def _checked(self, name: str, *values: object) -> Entry:
+        path = [condition for body in self._trace.bodies for condition in body.path]
+        return with_python_errors(name, path, *map(as_entry, values))
+
+    def __divmod__(self, other: object) -> object:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: object) -> object:
+        return other // self, other % self
 
     def __getitem__(self, key: Any) -> Any:
         return self._wrap(subscript(self, key))
@@ -82,7 +95,8 @@ class ScalarTracer(Tracer):
     def truncated(self) -> Any:
         """`int`. Inside a loop it stays traced. Elsewhere it mostly sizes or indexes things."""
         if self._trace.is_in_body and self.dtype.kind != "c":
-            return self._trace.python_number(cast(self.to_entry(), np.dtype(int)))
+            x = strong(self.to_entry())
+            return self._trace.python_number(self._checked("int", cast(x, np.dtype(int)), x))
         return int(self)
 
     def __round__(self, digits: int | None = None) -> Any:

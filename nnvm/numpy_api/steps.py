@@ -105,7 +105,7 @@ def checked(x: Any, is_valid: Any, message: str, is_division: bool = False) -> A
     """`x`, which cannot be computed without an error unless all of `is_valid` holds."""
     if not is_computed(is_valid):
         if not np.all(is_valid._concrete() if isinstance(is_valid, NumPyDispatch) else is_valid):
-            raise checks.failure(message, is_division)
+            raise checks.error_class(is_division)(message)
         return x
     failures = np.any(~is_valid).astype(np.int64)
     zero = checks.checked_count(failures, np.int64(1), message=message, is_division=is_division)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry
+from nnvm._core.graph.node import Entry, as_entry
 from nnvm.frontend.trace import Trace
 from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.transforms.batching import vmap
@@ -17,30 +17,30 @@ _MOST_PATHS = 32
 def _paths(trace: Trace, run: Callable[[], Any]) -> Iterator[tuple[list[Any], Any]]:
     """For each way through the `if`s of a function: the conditions that lead there, the result."""
     pending: list[list[bool]] = [[]]
-    conditions: list[Any] = []
+    body = trace.bodies[-1]
 
     def guess(entry: Entry) -> bool:
-        if len(conditions) == len(answers):
+        if len(body.path) == len(answers):
             if len(answers) == _MOST_PATHS:
                 raise Unsupported("a loop that the values end; use nnvm.while_loop in nnvm.vmap")
             pending.append([*answers, False])
             answers.append(True)
-        answer = answers[len(conditions)]
-        conditions.append(np.equal(trace.wrap(entry).astype(bool), answer))
+        answer = answers[len(body.path)]
+        body.path.append(as_entry(np.equal(trace.wrap(entry).astype(bool), answer)))
         return answer
 
-    trace.bodies[-1].guess = guess
+    body.guess = guess
     for _ in range(_MOST_PATHS):
-        answers, conditions = pending.pop(), []
+        answers, body.path = pending.pop(), []
         try:
             result = run()
         except Unsupported:
             raise
         except Exception as error:
-            if not conditions:
+            if not body.path:
                 raise
             raise Unsupported(f"one of the function's branches raises {error!r}") from error
-        yield conditions, result
+        yield list(map(trace.wrap, body.path)), result
         if not pending:
             return
     raise Unsupported(f"more than {_MOST_PATHS} ways through the function")

@@ -35,6 +35,17 @@ def requirement(describe: Describe) -> Function:
     return build_form(check, [Type.BOOL])
 
 
+def integer_check(describe: Describe) -> Function:
+    """`(x, fails)` to `x`, or to the error that `describe` gives."""
+
+    def check(x: Value, fails: Value) -> Value:
+        # Using the checked zero keeps the check alive, and `x` does not wait for `fails`.
+        zero = x.like(0)
+        return x | zero.checked(fails.select(zero, 1), zero, describe)
+
+    return build_form(check, [Type.I64, Type.BOOL])
+
+
 @functools.cache
 def take_form(dtype: DType) -> Function:
     def take(start: Value, stride: Value, size: Value, position: Value) -> list[Value]:

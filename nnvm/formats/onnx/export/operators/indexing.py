@@ -24,7 +24,7 @@ _REDUCTIONS = {
 }
 
 writes("_take")(lambda node, table, positions: table.moved("Gather", positions))
-writes("_checked_count")(lambda node, count, limit: checked(count, count >= limit))
+writes("_checked_integer")(lambda node, x, fails: checked(x, fails))
 
 
 @writes("_checked_index")
