@@ -25,6 +25,7 @@ from nnvm.ops.forms.floats import (
     rounder,
     sign_of,
     smaller,
+    sum_error,
     table_entry,
 )
 
@@ -42,6 +43,15 @@ def _reduce(x: Value, k: Value) -> Value:
     return fma(k, -constant("ln2_low", x), fma(k, -constant("ln2_high", x), x))
 
 
+def _reduce_in_parts(x: Value, k: Value, counted: Value) -> tuple[Value, Value]:
+    """r as an exact part and a small one."""
+    r_high = fma(k, -constant("ln2_high", x), x)
+    if not HAS_TABLES:
+        return r_high, k * -constant("ln2_low", x)
+    # The rounding error of the table's entry, as a logarithm, joins the reduced argument.
+    return r_high, fma(k, -constant("ln2_low", x), table_entry("exp2_residual", counted))
+
+
 def _mantissa(r: Value, counted: Value) -> Value:
     """exp(k ln 2 + r) / 2**floor(k)."""
     if not HAS_TABLES:
@@ -50,13 +60,33 @@ def _mantissa(r: Value, counted: Value) -> Value:
     return fma(entry * r, fma(r, polynomial("exp_table", r), 1), entry)
 
 
-def exp_in_range(x: Value, tail: Value | None = None) -> Value:
-    """exp(x + tail) for a tiny tail, where the result is far from overflow and underflow."""
-    k, counted = _count_octaves(x, exponent_bias(x))
-    mantissa = _mantissa(_reduce(x, k) if tail is None else _reduce(x, k) + tail, counted)
+def _scaled(mantissa: Value, k: Value, counted: Value) -> Value:
+    """mantissa * 2**floor(k), far from overflow and underflow."""
     if HAS_TABLES:
         return mantissa.apply(Opcode.SCALE, k)
-    return mantissa * (counted << fraction_bits(x))
+    return mantissa * (counted << fraction_bits(mantissa))
+
+
+def exp_in_range(x: Value) -> Value:
+    """exp(x), where the result is far from overflow and underflow."""
+    k, counted = _count_octaves(x, exponent_bias(x))
+    return _scaled(_mantissa(_reduce(x, k), counted), k, counted)
+
+
+def precise_exp(x: Value, tail: Value | None = None) -> Value:
+    """exp(x + tail) for a tiny tail, in the range of `exp_in_range`.
+
+    Only the last rounding counts, so a result that a float can hold is exact.
+    """
+    k, counted = _count_octaves(x, exponent_bias(x))
+    r_high, r_low = _reduce_in_parts(x, k, counted)
+    r_low = r_low if tail is None else r_low + tail
+    r = r_high + r_low
+    if HAS_TABLES:
+        return _scaled(_mantissa(r, counted), k, counted)
+    linear = 1 + r_high
+    rest = fma(r * r, polynomial("exp", r), r_low + sum_error(x.like(1), r_high, linear))
+    return _scaled(linear + rest, k, counted)
 
 
 def _exponential(x: Value, per_unit: float, reduce: Callable[[Value, Value], Value]) -> Value:
@@ -90,7 +120,7 @@ def exp2(x: Value) -> Value:
 
 @needs_fma(Library.SINH)
 def sinh(x: Value) -> Value:
-    size, growth = abs(x), exp_in_range(abs(x))
+    size, growth = abs(x), precise_exp(abs(x))
     near = fma(polynomial("sinh", size * size), size * size * size, size)
     result = (size < 1).select(near, fma(growth, 0.5, -0.5 / growth)) | sign_of(x)
     return result.unless(not_beyond(size, by_width(x, 700, 85)), Library.SINH, x)
@@ -107,13 +137,11 @@ def cosh(x: Value) -> Value:
 def expm1(x: Value) -> Value:
     clipped = larger(x.like(-50), x)
     k, counted = _count_octaves(clipped, exponent_bias(x))
-    r_high = fma(k, -constant("ln2_high", x), clipped)
+    r_high, r_low = _reduce_in_parts(clipped, k, counted)
     if HAS_TABLES:
-        # The rounding error of the table's entry, as a logarithm, joins the reduced argument.
-        r_low = fma(k, -constant("ln2_low", x), table_entry("exp2_residual", counted))
         factor = table_entry("exp2", counted).apply(Opcode.SCALE, k)
     else:
-        r_low, factor = k * -constant("ln2_low", x), counted << fraction_bits(x)
+        factor = counted << fraction_bits(x)
     r = r_high + r_low
     series = polynomial("expm1_table" if HAS_TABLES else "expm1", r)
     result = fma(factor, fma(r * r, series, r_low), fma(factor, r_high, factor - 1))

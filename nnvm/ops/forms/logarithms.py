@@ -10,7 +10,7 @@ from nnvm._core.loops.callouts import Library
 from nnvm._core.loops.forms import Value
 from nnvm._core.loops.ir import Opcode
 from nnvm._core.loops.target import HAS_TABLES
-from nnvm.ops.forms.exponentials import exp, exp_in_range
+from nnvm.ops.forms.exponentials import exp, precise_exp
 from nnvm.ops.forms.floats import (
     by_width,
     constant,
@@ -62,8 +62,6 @@ def _log_plus(x: Value, tail: Value | None) -> Value:
     """log(x) + tail, for a tail that is tiny."""
     u, r, rest = _series(x)
     rest = rest if tail is None else rest + tail
-    if HAS_TABLES:
-        return fma(u, _LN2, r + rest)
     return fma(u, constant("ln2_high", x), r + fma(u, constant("ln2_low", x), rest))
 
 
@@ -148,6 +146,6 @@ def power(x: Value, y: Value) -> Value:
     is_in_range = (abs(exponent) < by_width(x, 350, 86)) & is_positive_normal(abs(x))
     # A base of 0 or NaN is its own power.
     stays = ~(abs(x) > 0) & ((y > 0) & (y < first_integer(y)))
-    size = stays.select(abs(x), exp_in_range(exponent, tail))
+    size = stays.select(abs(x), precise_exp(exponent, tail))
     result = size | (x & is_whole.select(sign_if_odd(counted), 0))
     return result.unless(is_in_range & ((x > 0) | is_whole) | stays, Library.POW, x, y)

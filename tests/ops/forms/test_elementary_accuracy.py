@@ -155,6 +155,22 @@ def test_powers_of_the_base_are_exact(char):
     assert_same_bits(compiled(np.log10)(np.array([10 ** int(k) for k in tens], char)), tens)
 
 
+def test_the_logarithm_of_a_power_of_e_is_whole():
+    exponents = np.arange(-700.0, 700.0)
+    powers = np.array([float(mpmath.exp(k)) for k in exponents])
+    assert_same_bits(apply("log", powers), exponents)
+
+
+@both_floats
+def test_powers_that_a_float_holds_are_exact(char):
+    limit = 2 ** (np.finfo(char).nmant + 1)
+    cases = [(b, e, b**e) for b in range(2, 15_000) for e in range(1, 53) if b**e < limit]
+    bases, exponents, powers = (np.array(column, char) for column in zip(*cases, strict=True))
+    assert_same_bits(apply("power", bases, exponents), powers)
+    is_square = exponents == 2
+    assert_same_bits(apply("power", powers[is_square], 1 / exponents[is_square]), bases[is_square])
+
+
 @both_floats
 def test_logaddexp_is_as_accurate_as_its_larger_term(char):
     rng = np.random.default_rng(11)
