@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
@@ -13,12 +13,22 @@ from nnvm.ops.pieces import assemble
 
 _MOST_LOGGED_WRITES = 16
 
+View = TypeVar("View", contravariant=True)
+
+
+class Loan(Protocol[View]):
+    """Ties a part of one memory to a copy that stands for it. See `loans.lend`."""
+
+    def check_read(self, view: View) -> None: ...
+
+    def note_write(self, view: View) -> None: ...
+
 
 class Memory:
     """Writes to rows or elements wait in a table, so a loop over them builds no arrays in between.
 
     known: the real array, for as long as no traced value has been written to it.
-    strides: NumPy's, where they are certain.
+    strides: NumPy's. None if they have not been asked for, and () if they cannot be known.
     slot: that of the caller's array, to which writes go in the end.
     write_refusal: why it may not be written to. read_refusal: why it may no longer be read.
     serial: how many tracers the trace had made before it.
@@ -40,6 +50,7 @@ class Memory:
         self.read_refusal: str | None = None
         self.log: list[tuple[Strided, Entry]] | None = []
         self.maybe_shared: weakref.WeakSet[Memory] | None = None
+        self.loans: list[Loan[Any]] = []
         self._to_primitives, self._entry = to_primitives, entry
         self._pattern: Any = None
         self._waiting: dict[tuple[int, ...], tuple[Strided, Entry]] = {}

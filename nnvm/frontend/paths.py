@@ -68,8 +68,8 @@ def extend(path: Path, step: Step, root: Shape) -> Path:
     return (*path, step)
 
 
-def strides_along(path: Path, shape: Shape, strides: Shape) -> Shape | None:
-    """The strides of the view, given those of the array. None if NumPy would have to copy."""
+def placement_along(path: Path, shape: Shape, strides: Shape) -> Placement | None:
+    """Where the view lies, given the array's strides. None if NumPy would have to copy."""
     placement: Placement | None = Placement(0, 0, strides)
     for step in path:
         if placement is None or isinstance(step, Indexed):
@@ -79,7 +79,7 @@ def strides_along(path: Path, shape: Shape, strides: Shape) -> Shape | None:
         else:
             placement = placement.reshaped(shape, step.shape)
         shape = step.shape
-    return None if placement is None else placement.strides
+    return placement
 
 
 def order_of(shape: Shape, strides: Shape) -> Order:

@@ -26,7 +26,7 @@ from nnvm.frontend.paths import (
     extend,
     order_of,
     path_between,
-    strides_along,
+    placement_along,
 )
 from nnvm.frontend.traced import Traced, are_known
 from nnvm.ir.dtypes import DType
@@ -74,6 +74,8 @@ class Tracer(ConvertibleArray):
             return self._entry
         if memory.read_refusal:
             self._refuse(memory.read_refusal)
+        for loan in memory.loans:
+            loan.check_read(self)
         if self._is_known:
             self._entry = self._trace.to_primitives(constant_for(self._concrete(), self._entry))
         elif self._version != memory.version or self._entry is None:
@@ -159,13 +161,18 @@ class Tracer(ConvertibleArray):
 
     def _strides(self, *more: Step) -> tuple[int, ...] | None:
         """NumPy's strides for this view after `more` steps, None for a copy, or () if unsure."""
+        if self._array is not None and not more:
+            return self._array.strides
         memory = self._own_memory()
         shape, strides = memory.type.shape, memory.strides
         if strides is None and (len(shape) < 2 or not self._trace.has_other_orders):
             strides = memory.strides = compact_strides(shape, self.itemsize)
-        if strides is None or any(isinstance(step, Indexed) for step in self._steps()):
+        if strides is None or len(strides) != len(shape):
             return ()
-        return strides_along((*self._steps(), *more), shape, strides)
+        if any(isinstance(step, Indexed) for step in self._steps()):
+            return ()
+        placement = placement_along((*self._steps(), *more), shape, strides)
+        return None if placement is None else placement.strides
 
     def _order(self, by_default: bool = True) -> Order | None:
         """How NumPy would have laid it out, or None if unsure or if elements repeat.
@@ -293,8 +300,7 @@ class Tracer(ConvertibleArray):
         if order == "K" or own is None:
             return own
         in_fortran = compact_strides(self.shape, self.itemsize, in_c[::-1])
-        strides = self._array.strides if self._array is not None else self._strides()
-        return in_c[::-1] if strides == in_fortran else in_c
+        return in_c[::-1] if self._strides() == in_fortran else in_c
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         if self._is_known:
@@ -318,6 +324,8 @@ class Tracer(ConvertibleArray):
                 other.read_refusal = _MAY_ALIAS
                 if other.slot is not None or other.write_refusal:
                     self._refuse(_MAY_ALIAS)
+        for loan in memory.loans:
+            loan.note_write(self)
 
     def _start_tracing(self) -> None:
         memory = self._own_memory()

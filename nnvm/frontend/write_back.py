@@ -29,7 +29,7 @@ def check_target(name: str, target: NDArray[Any], *others: Any) -> None:
     if not target.flags.writeable:
         raise InvalidValueError(f"the function writes to {name}, which is read-only")
     if _overlaps_itself(target.shape, target.strides, target.itemsize) or any(
-        _overlap(target, other) for other in others
+        overlap(target, other) for other in others
     ):
         raise InvalidValueError(
             f"the function writes to {name}, which overlaps itself or another of its arrays; pass "
@@ -46,7 +46,7 @@ def _overlaps_itself(shape: Sequence[int], strides: Sequence[int], itemsize: int
     return False
 
 
-def _overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
+def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
     try:
         return np.shares_memory(first, second, _MOST_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

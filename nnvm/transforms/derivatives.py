@@ -1,5 +1,6 @@
 """Gradients, and what all the derivatives share."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm._support.concurrency import cached_property
 from nnvm.autodiff.reverse_mode import gradients, mark
 from nnvm.errors import ArgumentError, GradientError
+from nnvm.frontend.loans import lend
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
@@ -79,7 +81,10 @@ class Linearized:
         self.xs = [x.to_entry() for x in numbers_in(self.inputs)]
         if not self.xs:
             raise GradientError(f"the arguments to differentiate by hold no numbers; {CONTAINERS}")
-        with trace.differentiating(self.xs):
+        with trace.differentiating(self.xs), contextlib.ExitStack() as loans:
+            for original, given in pairs:
+                if type(original) is Tracer:
+                    loans.enter_context(lend(original, given))
             self.result = call(tuple(marked))
         for original, given in pairs:
             if given._memory is not None and given._memory.version:

@@ -168,9 +168,16 @@ cdef class _Placer:
                 continue
             self.allocate(entry, _order_dimensions(window, step.order))
             placement = self.find(entry).through(window, len(step.extents))
-            if value.node.op.fusion == Fusion.ELEMENTWISE and not value.further_results:
-                if lenders := finished.get(self.footprint(placement)):
-                    step.reuses.append((entry, lenders.pop()))
+            if value.node.op.fusion != Fusion.ELEMENTWISE or value.further_results:
+                continue
+            lenders = finished.get(self.footprint(placement))
+            if lenders and not _repeats(placement, step.extents):
+                step.reuses.append((entry, lenders.pop()))
+
+
+cdef bint _repeats(Placement placement, extents) except -1:
+    """Whether the loop comes back to an element, and in place would read what it has stored."""
+    return any([extent > 1 and not stride for extent, stride in zip(extents, placement.strides)])
 
 
 cdef tuple _order_axes(Py_ssize_t rank, set strides):
