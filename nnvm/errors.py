@@ -65,12 +65,24 @@ class InvalidValueError(NNVMError, ValueError):
     """An argument or setting is of the right kind, but its value is not accepted."""
 
 
+class OverlapError(InvalidValueError):
+    """A function writes to an array that overlaps another of those that it is given."""
+
+
 class MissingNameError(InvalidValueError, KeyError):
     """Nothing has the name that is asked for."""
 
 
 class TraceError(NNVMError, TypeError):
     """A function does something that a graph cannot reproduce."""
+
+
+class AliasingError(TraceError):
+    """Two arrays may share memory, and a graph cannot follow a write from one to the other."""
+
+
+class ForeignValueError(TraceError):
+    """A traced value is used outside the call or the loop that it belongs to."""
 
 
 class UnsupportedAttributeError(TraceError, AttributeError):
@@ -107,6 +119,10 @@ class UnknownVariableError(NNVMError, KeyError):
 
 class MissingPackageError(NNVMError, ImportError):
     """A feature needs an optional package that is not installed."""
+
+
+class FallbackWarning(RuntimeWarning):
+    """A loop cannot be compiled, so Python runs it while the function is traced."""
 
 
 class ReplanWarning(RuntimeWarning):

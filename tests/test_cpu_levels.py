@@ -43,3 +43,8 @@ def test_forms_and_sums_on_another_level(level):
 @pytest.mark.skipif(LEVEL != "avx512", reason="the other tests already use this back end, or none")
 def test_code_generated_for_avx2():
     run_tests("avx2", TESTS / "_core" / "backend")
+
+
+@pytest.mark.parametrize("level", [level for level in LEVELS if level != LEVEL])
+def test_pythons_loops_on_another_level(level):
+    run_tests(level, TESTS / "test_random_loops.py", TESTS / "passes" / "regions")

@@ -14,14 +14,14 @@ extensions = {
     'sparse',
   ],
   'loops': [
-    'builder', 'callouts', 'forms', 'interpreter', 'ir', 'liveness', 'printer', 'semantics',
-    'target', 'vectorizer', 'verifier',
+    'builder', 'callouts', 'forms', 'interpreter', 'ir', 'lanes', 'liveness', 'printer',
+    'semantics', 'target', 'vectorizer', 'verifier',
   ],
-  'runtime': ['allocator', 'loop', 'program', 'system', 'task', 'thread_pool'],
+  'runtime': ['allocator', 'growing', 'loop', 'program', 'system', 'task', 'thread_pool'],
   'schedule': [
     'address_space', 'call_site', 'control', 'cursor', 'emitter', 'fusion', 'groups', 'lowering',
-    'memory', 'nest', 'nest_writer', 'placement', 'routines', 'schedule', 'stages', 'tiling',
-    'totals',
+    'memory', 'nest', 'nest_writer', 'placement', 'routines', 'schedule', 'stages',
+    'statements', 'tiling', 'totals',
   ],
 }
 

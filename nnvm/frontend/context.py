@@ -3,8 +3,9 @@
 import contextlib
 import contextvars
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Generic, Protocol, Self, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import CellType, CodeType
+from typing import Any, Generic, NoReturn, Protocol, Self, TypeVar
 from weakref import ref
 
 import numpy as np
@@ -14,13 +15,14 @@ from nnvm._core.calls.dispatch import Stage
 from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry, Node, Op
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.reverse_mode import varies_with
 from nnvm.errors import GradientError, TraceError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.tape import Substitutes
 from nnvm.frontend.memory import Memory
+from nnvm.frontend.paths import Path
 from nnvm.frontend.recording import Recording
 from nnvm.frontend.rule_guards import Result, RuleGuards, is_unchanged
 from nnvm.frontend.snapshot import Snapshot
@@ -71,6 +73,65 @@ class LibrarySubstitutes(Substitutes, Protocol):
     def release(self, value: object) -> object: ...
 
 
+class ControlHooks(Protocol):
+    """What stand-ins ask of `control.Hooks`, which explains each."""
+
+    direct_writes: list[Memory]
+
+    @property
+    def shares_arguments(self) -> bool: ...
+
+    @property
+    def can_compile(self) -> bool: ...
+
+    @property
+    def is_open(self) -> bool: ...
+
+    @property
+    def is_recording(self) -> bool: ...
+
+    @property
+    def handlers(self) -> int: ...
+
+    def rewritten(
+        self, code: CodeType, namespace: Mapping[str, object]
+    ) -> tuple[CodeType, dict[str, CellType]]: ...
+
+    def check_outside(self, entry: Entry) -> None: ...
+
+    def check_distinct(self, a: Any, b: Any) -> None: ...
+
+    def check_exact(self, scalar: Any) -> None: ...
+
+    def in_region(self, action: Callable[..., Any], root: object) -> Any: ...
+
+    def refuse(self, cause: str) -> NoReturn: ...
+
+    def operate(self, op: Op, operands: Sequence[object], is_operator: bool) -> Any: ...
+
+    def call_math(self, function: Callable[..., object], args: Sequence[object]) -> Any: ...
+
+    def extreme(self, is_max: bool, values: Sequence[object]) -> Any: ...
+
+    def convert(self, cls: type, args: Sequence[object]) -> Any: ...
+
+    def is_in_memory(self, memory: Memory) -> bool: ...
+
+    def note_value(self, entry: Entry) -> None: ...
+
+    def read(self, tracer: Any) -> Entry | None: ...
+
+    def write(self, memory: Memory, path: Path, value: Entry) -> None: ...
+
+    def get_items(self, tracer: Any, key: object) -> object: ...
+
+    def set_items(self, tracer: Any, key: object, value: object) -> bool: ...
+
+    def call_function(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, object]
+    ) -> object: ...
+
+
 class SeparateLocks(BaseException):
     """A trace needs state that is under several locks. It starts again once they are merged."""
 
@@ -86,6 +147,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     """
 
     capture: Capture
+    control: ControlHooks
     substitutes: LibrarySubstitutes
     runs_here = True  # unlike one that gives a graph or tasks
 
@@ -104,12 +166,17 @@ class TraceContext(ABC, Generic[ArrayT]):
             tuple[Callable[[NDArray[np.generic]], None], Entry]
         ] = []  # made after each call
         self.count = 0
+        self.block_serial = (
+            -1
+        )  # In a region, how many tracers were made before its innermost block.
+        self.region_serial = -1  # The same for the region.
+        self.effects: Entry | None = None  # the token of the latest region
         self.bodies: list[OpenBody] = []  # the loops, branches and batches that are being traced
         self._tracers: dict[int, ref[ArrayT]] = {}
         self._constants = Environment().values
         self._data: set[Node] = set()
         self._differentiated: list[Entry] = []
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
         self.rule_guards: dict[int, RuleGuards] = {}  # by the number of their stage
         self.calls_python = False  # whether a user's operator, which may change anything, will run
         self._lock: StateLock | None = None
@@ -128,7 +195,7 @@ class TraceContext(ABC, Generic[ArrayT]):
             guards.close()
         self.stager, self.to_primitives = Stager(self.tape, {}, None), Rewriter()
         self._constants = Environment().values
-        self.callers_memories, self.deliveries, self._failure = [], [], None
+        self.callers_memories, self.deliveries, self.failure = [], [], None
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -220,8 +287,8 @@ class TraceContext(ABC, Generic[ArrayT]):
         if not (needed and self.runs_here and self.writes_back):
             return
         if len({lock.root() for lock in needed}) > 1:
-            self._failure = SeparateLocks(needed)
-            raise self._failure
+            self.failure = SeparateLocks(needed)
+            raise self.failure
         if self._lock is None:
             self._lock = needed[0]
             self.tape.call(self._lock.hold)
@@ -253,8 +320,6 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     def check_write(self, memory: Memory) -> None:
         self.check_open()
-        if memory.write_refusal:
-            raise TraceError(memory.write_refusal)
         self.check_created_inside(memory.serial)
 
     def check_created_inside(self, serial: int) -> None:
@@ -291,11 +356,12 @@ class TraceContext(ABC, Generic[ArrayT]):
             return guess(entry)
         for body in reversed(self.bodies):
             body.check_independent(entry)
+        self.control.check_outside(entry)
         held = self._held_entries()
         try:
             return self.stager.decide(entry, outcome, self.count, held)
         except Exception as error:
-            self._failure = self._failure or error  # the plan could not repeat what follows
+            self.failure = self.failure or error  # the plan could not repeat what follows
             raise
 
     def _held_entries(self) -> dict[tuple[int, int], Entry]:
@@ -303,7 +369,9 @@ class TraceContext(ABC, Generic[ArrayT]):
         alive = {n: tracer for n, held in self._tracers.items() if (tracer := held()) is not None}
         self._tracers = {serial: self._tracers[serial] for serial in alive}
         last = self.bodies[0].serial if self.bodies else self.count
-        return {
+        last = self.region_serial if self.block_serial >= 0 else last
+        effects = {} if self.effects is None else {(0, 0): self.effects}
+        return effects | {
             (serial, number): entry
             for serial, tracer in alive.items()
             if serial <= last

@@ -14,6 +14,7 @@ from nnvm._core.graph.values import format_shape
 from nnvm._core.schedule.schedule import Role, Schedule, Step
 from nnvm.errors import InvalidValueError
 from nnvm.frontend.stages import Link
+from nnvm.ops.region import region
 from nnvm.passes.execution import list_loops
 from nnvm.symbolic.graph import Graph
 
@@ -47,9 +48,11 @@ class Explanation(str):
         return f"<explanation of {len(self.splitlines())} lines>"
 
 
-def explain_plan(path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]]) -> Explanation:
+def explain_plan(
+    path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]], fallbacks: Iterable[object]
+) -> Explanation:
     planned = iter(graphs)
-    lines = []
+    lines = list(map(str, fallbacks))
     for number, link in enumerate(path, 1):
         source = link.stage.notes.source
         lines.append(
@@ -81,6 +84,7 @@ def _describe_stage(graph: Graph, arguments: list[Any]) -> Iterator[str]:
     times = _time_steps(graph, arguments)
     for number, (step, seconds) in enumerate(zip(schedule.steps, times, strict=True), 1):
         yield f"  group {number}: {_describe_work(step)}"
+        yield from (f"    {note}" for note in step.notes)
         yield f"    reads  {_describe_arrays(schedule, step.reads, results)}"
         yield f"    writes {_describe_arrays(schedule, step.writes, results)}"
         if np.isfinite(seconds):
@@ -93,6 +97,8 @@ def _describe_stage(graph: Graph, arguments: list[Any]) -> Iterator[str]:
 
 
 def _describe_work(step: Step) -> str:
+    if step.call is not None and step.call.op is region:
+        return "loops and branches"
     if step.call is not None and step.operands is None:
         return f"{step.call.op.name.lstrip('_')} by itself"
     counts = Counter(value.node.op.name for value in step.members if value.role == Role.COMPUTE)

@@ -17,13 +17,14 @@ from nnvm.ops.ufuncs import absolute, equal, greater, less, not_equal
 _Test: TypeAlias = Callable[..., Entry]  # `(result, *operands)` to whether Python differs
 _Failure: TypeAlias = tuple[type[NNVMError], str]
 
-_OVERFLOW = RangeError, "this Python int needs over 64 bits; use a float, or np.int64 to wrap"
+OVERFLOW = "this Python int needs over 64 bits; use a float, or np.int64 to wrap"
+_OVERFLOW = RangeError, OVERFLOW
 _ZERO_DIVISOR = DivisionError, "integer division or modulo by zero"
 _NEGATIVE_SHIFT = InvalidValueError, "negative shift count"
 _NOT_A_NUMBER = InvalidValueError, "cannot convert float NaN to integer"
 
 
-def _far_from(estimate: Callable[..., Entry]) -> _Test:
+def is_far_from(estimate: Callable[..., Entry]) -> _Test:
     """Wrapping moves a result by 2**64 or more, and rounding in floats by far less."""
 
     def has_wrapped(*integers: Entry) -> Entry:
@@ -71,11 +72,11 @@ def _does_not_fit(result: Entry, x: Entry) -> Entry:
 _FAILURES: dict[str, dict[_Failure, _Test]] = {
     "add": {_OVERFLOW: _sum_wraps},
     "subtract": {_OVERFLOW: _difference_wraps},
-    "multiply": {_OVERFLOW: _far_from(ufuncs.multiply)},
-    "square": {_OVERFLOW: _far_from(ufuncs.square)},
-    "power": {_OVERFLOW: _far_from(ufuncs.power)},
-    "negative": {_OVERFLOW: _far_from(ufuncs.negative)},
-    "absolute": {_OVERFLOW: _far_from(absolute)},
+    "multiply": {_OVERFLOW: is_far_from(ufuncs.multiply)},
+    "square": {_OVERFLOW: is_far_from(ufuncs.square)},
+    "power": {_OVERFLOW: is_far_from(ufuncs.power)},
+    "negative": {_OVERFLOW: is_far_from(ufuncs.negative)},
+    "absolute": {_OVERFLOW: is_far_from(absolute)},
     "floor_divide": {_ZERO_DIVISOR: _divides_by_zero, _OVERFLOW: _quotient_wraps},
     "remainder": {_ZERO_DIVISOR: _divides_by_zero},
     "left_shift": {_NEGATIVE_SHIFT: _shifts_back, _OVERFLOW: _shift_wraps},

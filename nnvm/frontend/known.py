@@ -7,15 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import fold_tree
-from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import NUMERIC_KINDS
 from nnvm.frontend.context import TraceContext
-from nnvm.ops.views import broadcast_to
-
-_SMALLEST_COMPACTED = 64
 
 
 def call_concretely(
@@ -43,20 +38,3 @@ def call_concretely(
     args, kwargs = fold_tree((args, kwargs), to_real)
     with np.errstate(all="ignore"):
         return fold_tree(function(*args, **kwargs), to_tracer)
-
-
-def constant_for(array: NDArray[Any], earlier: Entry | None) -> Entry:
-    """The array's present values. `earlier` serves again if it still holds them."""
-    if array.size >= _SMALLEST_COMPACTED and array.itemsize in (1, 2, 4, 8):
-        bits = array.view(f"u{array.itemsize}")
-        # An axis along which nothing changes is stored once, as for zeros or a mesh.
-        for axis in range(array.ndim):
-            first, last = bits.take([0], axis), bits.take([-1], axis)
-            if (first == last).all() and (bits == first).all():
-                bits = first
-        if bits.shape != array.shape:
-            return broadcast_to(bits.view(array.dtype), shape=array.shape)
-        held = earlier and earlier.node.attrs.get("value")
-        if earlier and held and np.array_equal(held.value.view(bits.dtype), bits):
-            return earlier
-    return as_entry(array)

@@ -36,7 +36,7 @@ def _from_scipy(name: str, x: Any) -> Any:
 
 
 _NEED_SCIPY: dict[Any, str] = {math.gamma: "gamma", math.lgamma: "gammaln", math.erfc: "erfc"}
-_ON_ARRAYS: dict[Any, Callable[..., Any]] = {
+ON_ARRAYS: dict[Any, Callable[..., Any]] = {
     **{getattr(math, name): getattr(np, name) for name in _FOR_REAL_NUMBERS.split()},
     **{function: functools.partial(_from_scipy, name) for function, name in _NEED_SCIPY.items()},
     math.atan2: np.arctan2,
@@ -46,9 +46,9 @@ _ON_ARRAYS: dict[Any, Callable[..., Any]] = {
     cmath.phase: np.angle,
 }
 for _module in (math, cmath):
-    _ON_ARRAYS |= {getattr(_module, name): getattr(np, name) for name in _IN_BOTH_MODULES.split()}
-    _ON_ARRAYS |= {getattr(_module, f"a{name}"): getattr(np, f"arc{name}") for name in _INVERTED}
-    _ON_ARRAYS |= {_module.log: _logarithm, _module.isclose: _is_close}
+    ON_ARRAYS |= {getattr(_module, name): getattr(np, name) for name in _IN_BOTH_MODULES.split()}
+    ON_ARRAYS |= {getattr(_module, f"a{name}"): getattr(np, f"arc{name}") for name in _INVERTED}
+    ON_ARRAYS |= {_module.log: _logarithm, _module.isclose: _is_close}
 _GIVES_AN_INT = (math.floor, math.ceil, math.trunc)
 
 
@@ -56,9 +56,11 @@ def call_math(function: Any, *args: Any, **kwargs: Any) -> Any:
     traced = traced_in(args)
     if are_known(traced):
         return function(*args, **kwargs)
+    if not kwargs and (result := traced[0]._trace.control.call_math(function, args)) is not None:
+        return result
     if function is math.dist:
         return call_math(math.hypot, *(a - b for a, b in zip(*args, strict=True)))
-    if function not in _ON_ARRAYS:
+    if function not in ON_ARRAYS:
         return function(*args, **kwargs)
     if kwargs:
         function(*[1.0] * len(args), **kwargs)  # which checks them
@@ -70,7 +72,7 @@ def call_math(function: Any, *args: Any, **kwargs: Any) -> Any:
     kind = complex if function.__self__ is cmath else float
     operands = [convert_to_python(kind, x) for x in args]
     raise_if_handled(trace, function, operands)
-    result = _ON_ARRAYS[function](*operands, **kwargs)
+    result = ON_ARRAYS[function](*operands, **kwargs)
     if function in _GIVES_AN_INT:
         return result.truncated()
     return trace.python_number(result.to_entry())
@@ -80,6 +82,8 @@ def convert_to_python(cls: Any, *args: Any) -> Any:
     traced = traced_in(args)
     if not traced or are_known(traced):
         return cls(*args)
+    if (result := traced[0]._trace.control.convert(cls, args)) is not None:
+        return result
     if all(type(x) is TracedNumber for x in traced):
         return traced[0]._compute(cls, *args)
     if cls is complex and len(args) == 2:

@@ -4,14 +4,24 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from nnvm._core.graph.node import Entry, attribute_to
+from nnvm._core.graph.node import Entry, as_entry, attribute_to
 from nnvm._core.graph.values import TensorType
+from nnvm.errors import AliasingError, TraceError
 from nnvm.frontend.paths import Path, Shape, Strided
 from nnvm.ops.pieces import assemble
+from nnvm.ops.views import broadcast_to
 
 _MOST_LOGGED_WRITES = 16
+_SMALLEST_COMPACTED = 64
+MAY_ALIAS = (
+    "NumPy may or may not share memory between this array and another that was written to, "
+    "depending on their layout; call .copy() on the result of reshape, ravel, .real, .imag or "
+    "sliding_window_view"
+)
+COPIED_TO_LIST = "a list that a compiled loop has grown holds a copy of this array"
 
 View = TypeVar("View", contravariant=True)
 
@@ -30,6 +40,7 @@ class Memory:
     known: the real array, for as long as no traced value has been written to it.
     strides: NumPy's. None if they have not been asked for, and () if they cannot be known.
     slot: that of the caller's array, to which writes go in the end.
+    uniform: what all of `known` holds, until NumPy gets at it. is_blank: the same for `np.empty`.
     write_refusal: why it may not be written to. read_refusal: why it may no longer be read.
     serial: how many tracers the trace had made before it.
     """
@@ -43,6 +54,8 @@ class Memory:
     ) -> None:
         self.type, self.serial, self.version = known_type, serial, 0
         self.known: NDArray[Any] | None = None
+        self.uniform: Entry | None = None
+        self.is_blank = self.is_callers = False
         self.root: NDArray[Any] | None = None
         self.strides: Shape | None = None
         self.slot: int | None = None
@@ -58,6 +71,25 @@ class Memory:
     def start_tracing(self, contents: Entry) -> None:
         self._entry, self.known = contents, None
         self.version += 1
+
+    def known_entry(self) -> Entry:
+        assert self.known is not None
+        return self._to_primitives(self.uniform or constant_for(self.known, None))
+
+    def replace(self, contents: Entry) -> None:
+        self.start_tracing(contents)
+        self._waiting, self.log, self.is_blank = {}, None, False
+
+    def note_write(self) -> None:
+        """Raises if it may not be written to. What may share its memory can no longer be read."""
+        if self.write_refusal:
+            error = AliasingError if self.write_refusal is COPIED_TO_LIST else TraceError
+            raise error(self.write_refusal)
+        for other in self.maybe_shared or ():
+            if other is not self:
+                other.read_refusal = MAY_ALIAS
+                if other.slot is not None or other.write_refusal:
+                    raise AliasingError(MAY_ALIAS)
 
     def may_share_with(self, other: "Memory") -> None:
         """For two that NumPy may or may not keep in one buffer."""
@@ -85,6 +117,7 @@ class Memory:
         for depth in range(len(path) - 1, 0, -1):
             piece = self._to_primitives(path[depth].write(self.read(path[:depth]), piece))
         self.version += 1
+        self.is_blank = False
         if path and isinstance(path[0], Strided):
             self._wait(path[0], piece)
             return
@@ -124,3 +157,20 @@ class Memory:
             attribute_to(joined, pieces[0].node.source)
             self._entry, self._waiting = self._to_primitives(joined), {}
         return self._entry
+
+
+def constant_for(array: NDArray[Any], earlier: Entry | None) -> Entry:
+    """The array's present values. `earlier` serves again if it still holds them."""
+    if array.size >= _SMALLEST_COMPACTED and array.itemsize in (1, 2, 4, 8):
+        bits = array.view(f"u{array.itemsize}")
+        # An axis along which nothing changes is stored once, as for zeros or a mesh.
+        for axis in range(array.ndim):
+            first, last = bits.take([0], axis), bits.take([-1], axis)
+            if (first == last).all() and (bits == first).all():
+                bits = first
+        if bits.shape != array.shape:
+            return broadcast_to(bits.view(array.dtype), shape=array.shape)
+        held = earlier and earlier.node.attrs.get("value")
+        if earlier and held and np.array_equal(held.value.view(bits.dtype), bits):
+            return earlier
+    return as_entry(array)

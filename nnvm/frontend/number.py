@@ -27,6 +27,9 @@ def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Cal
         if isinstance(other, ArrayInterface) or getattr(other, "__array_ufunc__", 0) is None:
             return NotImplemented
         if type(other) in (TracedNumber, bool, *PYTHON_NUMBERS):
+            if self._trace.control.is_recording:  # The tape would run it on every path.
+                number = self._wrap(self.to_entry())
+                return function(other, number) if reflected else function(number, other)
             return self._compute(function, *((other, self) if reflected else (self, other)))
         if function in (operator.eq, operator.ne) and type(other) in (str, type(None)):
             return NotImplemented  # `width == "auto"` needs no plan for each width.

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.windows import compose_windows, identity_window
 from nnvm._core.schedule.schedule import Placement
-from nnvm.errors import ShapeError
+from nnvm.errors import ForeignValueError, ShapeError
+from nnvm.ir.regions.statements import View
 from nnvm.ops.fancy_indexing import ARRAY, Template, gather, update
 from nnvm.ops.pieces import assemble
 from nnvm.ops.views import Window, check_window, reshape, view
@@ -53,7 +54,20 @@ class Indexed(NamedTuple):
         return update(parent, piece, *self.arrays, index=self.template)
 
 
-Step = Strided | Reshaped | Indexed
+class Placed(NamedTuple):
+    """Inside a region, whose loads and stores take its view in the place of the steps so far."""
+
+    shape: Shape
+    view: View
+
+    def read(self, parent: Entry) -> Entry:
+        raise ForeignValueError("a view that a loop has made is used outside it")
+
+    def write(self, parent: Entry, piece: Entry) -> Entry:
+        return self.read(parent)
+
+
+Step = Strided | Reshaped | Indexed | Placed
 Path = tuple[Step, ...]
 
 
@@ -76,6 +90,8 @@ def placement_along(path: Path, shape: Shape, strides: Shape) -> Placement | Non
             return None
         if isinstance(step, Strided):
             placement = placement.through(step.window, len(step.shape))
+        elif isinstance(step, Placed):
+            placement = Placement(0, 0, step.view.strides())
         else:
             placement = placement.reshaped(shape, step.shape)
         shape = step.shape

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 
 from nnvm._core.calls.trees import fold_tree, join
-from nnvm._core.graph.node import Entry, as_entry
+from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.errors import TraceError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.number import PYTHON_NUMBERS, TracedNumber
 from nnvm.frontend.paths import Order, order_of
 from nnvm.frontend.rule_guards import check_unchanged
-from nnvm.frontend.scalar import ScalarTracer
+from nnvm.frontend.scalar import ScalarTracer, TracedTruth
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
-from nnvm.frontend.write_back import changes_of, check_target, write_window
+from nnvm.frontend.write_back import (
+    any_overlap,
+    changes_of,
+    check_shared_target,
+    check_target,
+    write_window,
+)
 from nnvm.ops.views import strong, transpose
 
 _UNCHANGING = (
@@ -52,7 +58,7 @@ class Results:
     """
 
     def __init__(self, trace: TraceContext[Tracer], result: Any) -> None:
-        self._trace, self._result = trace, result
+        self._trace, self._result = trace, fold_tree(result, _as_result)
         self.outputs: list[Entry] = []
         self.in_c_order: list[int] = []
         self._orders: dict[int, Order] = {}
@@ -62,7 +68,32 @@ class Results:
         ]
         self.outputs += [contents for _, _, contents in self._changes]
         self.outputs += [entry for _, entry in trace.deliveries]
-        fold_tree(result, self._collect)
+        fold_tree(self._result, self._collect)
+        self.outputs += [trace.effects] if trace.effects else []
+
+    def check_targets(self) -> None:
+        """On the tape before the program, which may write to the caller's arrays."""
+        trace, tape = self._trace, self._trace.tape
+        arrays, control = trace.array_slots, trace.control
+        for memory in (*self._written, *control.direct_writes):
+            assert memory.slot is not None
+            others = [slot for slot in arrays if slot != memory.slot]
+            check = check_shared_target if memory in control.direct_writes else check_target
+            tape.call(check, tape.hold(arrays[memory.slot]), memory.slot, *others)
+        if control.direct_writes:
+            tape.expect(tape.call(any_overlap, *arrays))
+
+    def donations(self) -> dict[Node, int]:
+        """The arguments that loops update, with the outputs that hold their new contents."""
+        trace = self._trace
+        if not (trace.writes_back and trace.effects) or (trace.calls_python and trace.rule_guards):
+            return {}
+        arguments = {slot: node for node, slot in trace.stager.slots.items()}
+        return {
+            arguments[memory.slot]: position
+            for position, (memory, step, _) in enumerate(self._changes)
+            if step is None and memory.slot in arguments
+        }
 
     def _collect(self, leaf: Any) -> None:
         if type(leaf) is Deferred:
@@ -99,7 +130,8 @@ class Results:
 
     def _callers_slot(self, leaf: Any) -> int | None:
         """An argument that was written to is returned as itself, as in NumPy."""
-        is_written = type(leaf) is Tracer and leaf._memory in self._written and not leaf._steps()
+        written = (*self._written, *self._trace.control.direct_writes)
+        is_written = type(leaf) is Tracer and leaf._memory in written and not leaf._steps()
         return leaf._memory.slot if is_written else None
 
     def record(self, first_output: int) -> int:
@@ -108,11 +140,6 @@ class Results:
         slots = self._in_their_orders(first_output)
         for guards in self._trace.rule_guards.values() if self._trace.calls_python else ():
             tape.call(check_unchanged, tape.hold(guards.tape))
-        arrays = self._trace.array_slots
-        for memory in self._written:
-            assert memory.slot is not None
-            others = [slot for slot in arrays if slot != memory.slot]
-            tape.call(check_target, tape.hold(arrays[memory.slot]), memory.slot, *others)
         writes: list[Any] = [
             (memory.slot, tape.hold(step), next(slots)) for memory, step, _ in self._changes
         ]
@@ -133,7 +160,8 @@ class Results:
             if (slot := self._callers_slot(leaf)) is not None:
                 return slot
             if isinstance(leaf, ScalarTracer):
-                return tape.call(_TO_PYTHON, next(slots)) if leaf._type.weak else next(slots)
+                is_python = leaf._type.weak or type(leaf) is TracedTruth
+                return tape.call(_TO_PYTHON, next(slots)) if is_python else next(slots)
             return next(slots) if leaf.shape else tape.call(np.array, next(slots))
         if type(leaf) is TracedNumber and leaf._trace is trace:
             return leaf._slot
@@ -151,6 +179,10 @@ class Results:
         kind, names = recipe
         tape = self._trace.tape
         return tape.call(join, tape.hold((self._trace.capture.unwrap(kind), names)), *slots)
+
+
+def _as_result(leaf: Any) -> object:
+    return leaf._as_result() if hasattr(type(leaf), "_as_result") else leaf
 
 
 def is_array(leaf: Any) -> bool:

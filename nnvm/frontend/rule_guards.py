@@ -4,7 +4,8 @@ A rule builds nodes from symbols, perhaps inside a subgraph, where the inputs of
 reach. So the arrays that it captures become constants, and each call compares their contents.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import CellType, CodeType
 from typing import TypeVar
 
 import numpy as np
@@ -77,3 +78,8 @@ class _NoSubstitutes:
 
     def methods_for(self, cls: type) -> dict[str, object]:
         return {}
+
+    def rewritten(
+        self, code: CodeType, namespace: Mapping[str, object]
+    ) -> tuple[CodeType, dict[str, CellType]]:
+        return code, {}

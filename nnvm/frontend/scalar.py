@@ -44,14 +44,22 @@ class ScalarTracer(Tracer):
         kind: type = self.dtype.type
         return type(kind().item()) if self._type.weak else kind
 
+    def to_entry(self) -> Entry:
+        self._trace.check_open()
+        return self._entry
+
     def _operate(self, op: Op, operands: tuple[Any, ...]) -> Any:
         """Among Python numbers, the result is a Python number or truth value."""
+        trace = self._trace
+        if (result := trace.control.operate(op, operands, True)) is not None:
+            return result
         # Python repeats a sequence, or compares with text, once the number has declined.
         if any(type(x) in (str, type(None)) for x in operands):
             return NotImplemented
         if op.name == "multiply" and any(isinstance(x, list | tuple) for x in operands):
             return NotImplemented
-        if op.name not in _LOGICAL and all(map(_is_python_number, operands)):
+        is_logical = op.name in _LOGICAL and (op.name != "invert" or trace.is_in_body)
+        if not is_logical and all(map(_is_python_number, operands)):
             operands = tuple(x.as_int() if type(x) is TracedTruth else x for x in operands)
         result = self._apply(op, operands)
         if not all(map(_is_python_number, operands)):
@@ -62,9 +70,12 @@ class ScalarTracer(Tracer):
             result = self._checked(op.name, result, *operands)
         if result.dtype.kind != "b":
             return self._wrap(as_weak(result))
-        return (
-            TracedTruth(self._trace, result.to_entry()) if self._trace.is_in_body else bool(result)
-        )
+        return result._as_truth() if not trace.is_in_body else TracedTruth(trace, result.to_entry())
+
+    def _as_truth(self) -> Any:
+        if self._trace.control.can_compile:
+            return TracedTruth(self._trace, self.to_entry())
+        return super()._as_truth()
 
     def _checked(self, name: str, *values: object) -> Entry:
         path = [condition for body in self._trace.bodies for condition in body.path]
@@ -88,12 +99,20 @@ class ScalarTracer(Tracer):
     def copy(self, order: str = "C") -> Any:
         return self
 
+    def conj(self) -> Any:
+        result = super().conj()
+        return self._wrap(as_weak(result)) if self._type.weak and result is not self else result
+
+    conjugate = conj
+
     def _concrete(self) -> Any:
         value = super()._concrete()
         return value.item() if self._type.weak else value
 
     def truncated(self) -> Any:
         """`int`. Inside a loop it stays traced. Elsewhere it mostly sizes or indexes things."""
+        if (whole := self._trace.control.convert(int, [self])) is not None:
+            return whole
         if self._trace.is_in_body and self.dtype.kind != "c":
             x = strong(self.to_entry())
             return self._trace.python_number(self._checked("int", cast(x, np.dtype(int)), x))
@@ -110,9 +129,19 @@ class ScalarTracer(Tracer):
 
 
 class TracedTruth(ScalarTracer):
-    """A comparison of Python numbers inside a loop. Unlike NumPy's, it adds up as an int does."""
+    """A comparison of Python numbers. Unlike NumPy's, it adds up as an int does."""
 
     __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return bool
+
+    def _concrete(self) -> Any:
+        return bool(self)
+
+    def __index__(self) -> int:
+        return int(bool(self))
 
     def as_int(self) -> Any:
         return self._trace.python_number(cast(self.to_entry(), np.dtype(int)))

@@ -36,19 +36,17 @@ class Selection(Tracer):
     def _is_lazy(self) -> bool:
         return self._entry is None and self._memory is None
 
-    def to_entry(self) -> Entry:
+    def _resolve(self) -> None:
         if self._is_lazy:
             self._trace.check_open()
             selected = compress(self._full, self._mask)
             attribute_to(selected, self._source)
             self._entry = self._trace.to_primitives(selected)
             self._type = self._entry.type
-        return super().to_entry()
 
     @property
     def _known_type(self) -> TensorType:
-        if self._is_lazy:
-            self.to_entry()
+        self._resolve()
         return self._type
 
     @property
@@ -72,7 +70,8 @@ class Selection(Tracer):
 
     def _update(self, result: Any) -> Any:
         full = result.full_under(self._mask) if type(result) is Selection else None
-        if not (self._is_lazy and full and np.can_cast(full.dtype, self.dtype, "same_kind")):
+        is_own = self._is_lazy and self._serial > self._trace.block_serial
+        if not (is_own and full and np.can_cast(full.dtype, self.dtype, "same_kind")):
             return super()._update(result)
         self._trace.check_created_inside(self._serial)
         self._full = self._trace.to_primitives(cast(full, self.dtype))

@@ -16,11 +16,12 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.source import Source, user_source
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._support.collection import collection_paused
-from nnvm.errors import TraceError
+from nnvm.errors import ForeignValueError
 from nnvm.frontend.footprint import Footprint
 from nnvm.frontend.nans import blame_nan, has_nan
 from nnvm.frontend.recording import Recording
 from nnvm.ir.sources import new_variable
+from nnvm.ops.region import region
 from nnvm.passes.execution import PLANNING
 from nnvm.symbolic.graph import Graph
 
@@ -103,10 +104,14 @@ class Stager:
         outputs: Sequence[Entry],
         build_result: Callable[[int], int],
         in_c_order: Sequence[int] = (),
+        donated: Mapping[Node, int] | None = None,
     ) -> Any:
-        """Plans and runs the last stage. `build_result` gets the slot of the first output."""
+        """Plans and runs the last stage. `build_result` gets the slot of the first output.
+
+        Each `donated` argument has the position of the output that may be computed in its memory.
+        """
         tape, values = self._tape.cut(), self._tape.values
-        program, inputs = self._plan(outputs, in_c_order)
+        program, inputs = self._plan(outputs, in_c_order, donated)
         first_output = len(values)
         if program is not None:
             values += program.run([values[slot] for slot in inputs])
@@ -129,7 +134,7 @@ class Stager:
         kept = {
             array: serial
             for serial, array in owners.items()
-            if array.node.inputs and array.node.num_outputs == 1 and array not in self._remembered
+            if array.node.inputs and _can_be_kept(array.node) and array not in self._remembered
         }
         program, inputs = self._plan([entry, *kept])
         alive = set(owners.values())
@@ -139,15 +144,20 @@ class Stager:
         return Stage(tape, program, inputs, slot, notes, outcome=outcome, released=tuple(released))
 
     def _plan(
-        self, outputs: Iterable[Entry], in_c_order: Sequence[int] = ()
+        self,
+        outputs: Iterable[Entry],
+        in_c_order: Sequence[int] = (),
+        donated: Mapping[Node, int] | None = None,
     ) -> tuple[Any, tuple[int, ...]]:
         if self._remembered:
-            outputs = map(Rewriter(None, self._remembered), outputs)
+            outputs = map(self._from_remembered(), outputs)
         graph = Graph(outputs)
         if not graph.outputs:
             return None, ()
         graph.attrs["input_layouts"] = MappingProxyType(self._layouts)
         graph.attrs["outputs_in_c_order"] = tuple(in_c_order)
+        if donated:
+            graph.attrs["donated"] = MappingProxyType(donated)
         with collection_paused(), self.planning():
             graph = graph.apply(PLANNING)
             self.footprint.add_graph(graph.index)
@@ -159,6 +169,12 @@ class Stager:
             self.graphs.append((kept, [self._tape.values[slot] for slot in slots]))
         return program, slots
 
+    def _from_remembered(self) -> Rewriter:
+        outputs: dict[Node, list[Entry]] = {}
+        for entry, node in self._remembered.items():
+            outputs.setdefault(entry.node, list(entry.node.outputs))[entry.index] = node
+        return Rewriter(None, outputs)
+
     @contextlib.contextmanager
     def planning(self) -> Iterator[None]:
         self.is_planning = True
@@ -169,7 +185,7 @@ class Stager:
 
     def slot_of(self, node: Node) -> int:
         if node not in self.slots:
-            raise TraceError(
+            raise ForeignValueError(
                 f"'{node.name}' belongs to a symbol, to another call or to the inside of a "
                 "loop; pass it as an argument, or return it from there"
             )
@@ -196,6 +212,10 @@ class Stager:
         self._branches, self._key = stage.branches, key
         self._first_slot = len(self._tape.values)
         return value
+
+
+def _can_be_kept(node: Node) -> bool:
+    return node.num_outputs == 1 or node.op is region
 
 
 def _owner(entry: Entry) -> Entry:

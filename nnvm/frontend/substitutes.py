@@ -9,8 +9,8 @@ import functools
 import inspect
 import itertools
 import math
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Mapping
+from types import CellType, CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ import numpy as np
 from nnvm._core.graph.node import as_entry
 from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
 from nnvm.frontend.context import TraceContext
+from nnvm.frontend.control.lists import GrowingList
+from nnvm.frontend.control.varying import VaryingArray
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.library_objects import composed_method, construct
 from nnvm.frontend.math_functions import call_math, convert_to_python
@@ -35,9 +37,11 @@ from nnvm.numpy_api.dispatch import (
 )
 from nnvm.ops.elementwise import cast
 from nnvm.ops.special import is_scipy_ufunc
+from nnvm.ops.views import broadcast_to
 
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
 _UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+_UNIFORM = (np.zeros, np.ones, np.zeros_like, np.ones_like, *_UNINITIALISED)
 
 
 class Substitutes:
@@ -61,7 +65,9 @@ class Substitutes:
         if value is np.fromiter:
             return functools.partial(_from_iterable, self._trace)
         if value is max or value is min:
-            return functools.partial(_extreme, value)
+            return functools.partial(_extreme, self._trace, value)
+        if value is len:
+            return _length
         if any(getattr(value, "__self__", None) is module for module in (math, cmath)):
             return functools.partial(call_math, value)
         is_ufunc = isinstance(value, np.ufunc) and not value.__name__.endswith("(vectorized)")
@@ -73,7 +79,9 @@ class Substitutes:
         if cls in (float, complex):
             return functools.partial(convert_to_python, cls)
         if cls is int:
-            return _truncate
+            return functools.partial(_convert, self._trace, int)
+        if cls is bool:
+            return functools.partial(_convert, self._trace, bool)
         if cls is map:
             return self._map
         if cls is np.ndenumerate:
@@ -83,6 +91,11 @@ class Substitutes:
         if is_library(cls.__module__) and composition_for(cls):
             return functools.partial(construct, self._trace, cls)
         return None
+
+    def rewritten(
+        self, code: CodeType, namespace: Mapping[str, object]
+    ) -> tuple[CodeType, dict[str, CellType]]:
+        return self._trace.control.rewritten(code, namespace)
 
     def methods_for(self, cls: type) -> dict[str, Any]:
         """The methods that let a library's class take traced arguments."""
@@ -161,7 +174,15 @@ class LibraryFunction:
         return function(*operands, *args[count:], **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        real, args = _UNINITIALISED.get(self._real, self._real), _without_flat_views(args)
+        if (result := self._trace.control.call_function(self._real, args, kwargs)) is not None:
+            return result
+        result = self._call(_UNINITIALISED.get(self._real, self._real), args, kwargs)
+        if self._real in _UNIFORM and type(result) is Tracer and result.size:
+            _note_uniform(result, self._real in _UNINITIALISED)
+        return result
+
+    def _call(self, real: Any, args: Any, kwargs: Any) -> Any:
+        args = _without_flat_views(args)
         if isinstance(real, np.ufunc):
             return self._call_method("__call__", *args, **kwargs)
         traced = traced_in((args, kwargs))
@@ -176,6 +197,15 @@ class LibraryFunction:
             return traced[0]._without_graph(f"{real.__name__} is not supported", real, args, kwargs)
         result = self._trace.substitutes.try_on_tracers(real, args, kwargs)
         return call_concretely(self._trace, lambda: result, (), {})
+
+
+def _note_uniform(array: Tracer, is_blank: bool) -> None:
+    """Then no pass over a large array has to find out that it holds one value."""
+    if array._is_known or is_blank:
+        memory = array._own_memory()
+        memory.is_blank = is_blank
+        if memory.known is not None:
+            memory.uniform = broadcast_to(memory.known.flat[0], shape=array.shape)
 
 
 class _Joiner:
@@ -206,9 +236,20 @@ def _enumerate_elements(arr: Any) -> Any:
     return ((index, array[index]) for index in np.ndindex(array.shape))
 
 
-def _extreme(choose: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _length(value: Any, /) -> Any:
+    if type(value) is VaryingArray:
+        return value.shape[0]
+    return value.length if type(value) is GrowingList else len(value)
+
+
+def _extreme(
+    trace: TraceContext[Tracer], choose: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     """`max` or `min` of traced numbers, without a plan for each outcome."""
     items = tuple(args[0]) if len(args) == 1 else args
+    is_traced = not kwargs and any(map(trace.is_traced, items))
+    if is_traced and (result := trace.control.extreme(choose is max, items)) is not None:
+        return result
     traced = [x for x in items if isinstance(x, ScalarTracer)]
     are_numbers = all(isinstance(x, int | float | np.integer | np.floating) for x in items)
     if kwargs or not traced or not are_numbers:
@@ -226,13 +267,19 @@ def _extreme(choose: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return best.item() if is_weak else best[()]
 
 
-def _truncate(*args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and isinstance(args[0], ScalarTracer):
-        return args[0].truncated()
-    return int(*args, **kwargs)
+def _convert(trace: TraceContext[Tracer], cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    """To an int or a bool."""
+    if len(args) == 1 and not kwargs and trace.is_traced(args[0]):
+        if cls is int and isinstance(args[0], ScalarTracer):
+            return args[0].truncated()
+        if (result := trace.control.convert(cls, args)) is not None:
+            return result
+    return cls(*args, **kwargs)
 
 
 def _convert_to_numpy(trace: TraceContext[Tracer], cls: Any, *args: Any) -> Any:
     if are_known(args) or len(args) != 1:
         return call_concretely(trace, cls, args, {})
+    if (result := trace.control.convert(cls, args)) is not None:
+        return result
     return trace.wrap(cast(as_entry(args[0]), np.dtype(cls)))

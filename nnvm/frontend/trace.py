@@ -1,5 +1,6 @@
 """One run of a function on stand-ins."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,10 +14,11 @@ from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType, numeric_dtype, plain_array
 from nnvm._support.context import ACTIVE_TRACE
 from nnvm._support.lazy_arrays import is_chunked
-from nnvm.errors import ERROR_WATCHER, GradientError, NNVMError, TraceError
+from nnvm.errors import ERROR_WATCHER, FallbackWarning, GradientError, NNVMError, TraceError
 from nnvm.frontend.callers import refuse_catching_float_errors
 from nnvm.frontend.capture import StandInCapture
 from nnvm.frontend.context import TraceContext
+from nnvm.frontend.control.hooks import Hooks
 from nnvm.frontend.decomposer import TracingDecomposer
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.number import PYTHON_NUMBERS, TracedNumber
@@ -42,9 +44,11 @@ class Trace(TraceContext[Tracer]):
     """Makes the stand-ins of one call, runs the function on them, and computes the result."""
 
     substitutes_class = Substitutes
+    is_strict = False
 
     def __init__(self, values: list[object], roots: dict[Hashable, Stage], key: Hashable) -> None:
         super().__init__(values, roots, key)
+        self.control = self.hooks = Hooks(self)
         self.substitutes = self.substitutes_class(self)
         self.capture = StandInCapture(_CaptureRecorder(self), self.substitutes)
 
@@ -68,20 +72,31 @@ class Trace(TraceContext[Tracer]):
         try:
             traced = fold_tree(arguments, stand_in, self._join_stand_ins)
             before = self.snapshot(traced)
-            result = function(self, *traced)
-            if self._failure is not None:
-                raise self._failure
+            result = self.hooks.run(lambda: function(self, *traced))
+            if self.failure is not None:
+                raise self.failure
             if before.has_changed():
                 raise TraceError(
                     "the function changes a list, dict or dataclass that it was given, which "
                     "later calls would not do; change a copy, or return the new value"
                 )
             self.capture.finish()
+            self._report_fallbacks()
             return self.finish(result)
         finally:
             self.is_open = False
             ACTIVE_TRACE.reset(tokens[0])
             ERROR_WATCHER.reset(tokens[1])
+
+    def _report_fallbacks(self) -> None:
+        for fallback in self.hooks.regions.fallbacks.values():
+            source = fallback.source
+            if self.is_strict:
+                error = TraceError(f"{fallback}; with strict=True, that is an error")
+                error.location = source.quote() if source else ""
+                raise error
+            if fallback.is_slow and source and self.writes_back:
+                warnings.warn_explicit(str(fallback), FallbackWarning, source.filename, source.line)
 
     def _join_stand_ins(self, recipe: Any, *children: Any) -> Any:
         kind, names = recipe
@@ -92,12 +107,14 @@ class Trace(TraceContext[Tracer]):
     def finish(self, result: Any) -> Any:
         """Plans the last stage, and returns the real result for the traced one."""
         results = Results(self, result)
-        return self.stager.finish(results.outputs, results.record, results.in_c_order)
+        results.check_targets()
+        donated = results.donations()
+        return self.stager.finish(results.outputs, results.record, results.in_c_order, donated)
 
     def _note_error(self, error: NNVMError) -> None:
         """Plain NumPy would not raise these, so no `except` or `hasattr` may hide them."""
         if isinstance(error, TraceError | GradientError):
-            self._failure = self._failure or error
+            self.failure = self.failure or error
 
     @staticmethod
     def is_traced(value: object) -> bool:
@@ -130,7 +147,9 @@ class Trace(TraceContext[Tracer]):
     def _callers_array(self, node: Node, slot: int, description: str, writable: bool) -> Tracer:
         array, tracer = self.tape.values[slot], Tracer(self, node)
         memory = tracer._own_memory()
-        memory.strides = array.strides
+        memory.strides, memory.is_callers = array.strides, True
+        if self.block_serial >= 0:  # It is first read in a region, but is older than that.
+            memory.serial = tracer._serial = 0
         self.array_slots[slot] = description
         self._note_order(array)
         if writable:
@@ -180,9 +199,14 @@ class Trace(TraceContext[Tracer]):
         refuse_catching_float_errors()
         attribute_to(entry, user_source())
         settled = self.to_primitives(entry)
+        if self.block_serial >= 0:
+            self.control.note_value(settled)
         return Tracer(self, settled) if settled.shape or is_array else ScalarTracer(self, settled)
 
     def python_number(self, entry: Entry) -> Any:
+        if self.control.is_recording:
+            scalar = self.wrap(reshape(entry, shape=()))
+            return self.control.convert(type(entry.dtype.type().item()), [scalar])
         if entry.dtype.kind == "b":
             return bool(self.decide(entry, bool))
         widest = np.dtype(type(entry.dtype.type().item()))

@@ -42,12 +42,18 @@ class Traced(NumPyDispatch):
         """The result, if this operand has a cheaper way to it than `op` on its entry; or None."""
         return None
 
+    def _as_result(self) -> object:
+        """What the function's result holds in its place."""
+        return self
+
     def _wrap(self, entry: Entry) -> Any:
         return self._trace.wrap(entry)
 
     def _apply(self, op: Any, operands: tuple[Any, ...]) -> Any:
         if self._is_known and are_known(operands):
             return call_concretely(self._trace, op.reference, operands, {})
+        if (result := self._trace.control.operate(op, operands, False)) is not None:
+            return result
         for operand in operands:
             if isinstance(operand, Traced):
                 result = operand._apply_lazily(op, operands)
@@ -65,6 +71,8 @@ class Traced(NumPyDispatch):
         return super()._call_ufunc(ufunc, method, inputs, kwargs)
 
     def _call_function(self, function: Any, args: Any, kwargs: Any) -> Any:
+        if (result := self._trace.control.call_function(function, args, kwargs)) is not None:
+            return result
         if self._is_known and function not in ASKS_FOR_TYPE_ONLY and are_known((args, kwargs)):
             self._check_known_writes(targets_of(function, args, kwargs))
             return call_concretely(self._trace, function, args, kwargs)

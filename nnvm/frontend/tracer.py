@@ -11,16 +11,18 @@ from nnvm._core.graph.node import Entry, Fusion, as_entry, attribute_to
 from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm._core.schedule.schedule import compact_strides
-from nnvm.errors import InvalidValueError
+from nnvm.errors import AliasingError, InvalidValueError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.conversions import ConvertibleArray
-from nnvm.frontend.known import call_concretely, constant_for
-from nnvm.frontend.memory import Memory
+from nnvm.frontend.known import call_concretely
+from nnvm.frontend.memory import Memory, constant_for
 from nnvm.frontend.paths import (
     Indexed,
     Order,
     Path,
+    Placed,
     Reshaped,
+    Shape,
     Step,
     Strided,
     extend,
@@ -38,11 +40,14 @@ from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window
 from nnvm.ops.views import broadcast_to
 
-_MAY_ALIAS = (
-    "NumPy may or may not share memory between this array and another that was written to, "
-    "depending on their layout; call .copy() on the result of reshape, ravel, .real, .imag or "
-    "sliding_window_view"
-)
+
+def fitted(trace: TraceContext["Tracer"], value: object, dtype: DType, shape: Shape) -> Entry:
+    """As an assignment to an array of this dtype and shape takes it."""
+    entry = fit_value(cast(as_entry(value), dtype), shape)
+    if entry.shape != shape:
+        entry = broadcast_to(entry, shape=shape)
+    attribute_to(entry, user_source())
+    return trace.to_primitives(entry)
 
 
 def _in_place(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -68,16 +73,18 @@ class Tracer(ConvertibleArray):
     # Its value.
 
     def to_entry(self) -> Entry:
-        memory = self._memory
-        self._trace.check_open()
-        if memory is None:
+        trace = self._trace
+        trace.check_open()
+        if trace.block_serial >= 0 and (loaded := trace.control.read(self)) is not None:
+            return loaded
+        if (memory := self._memory) is None:
+            self._resolve()
             return self._entry
-        if memory.read_refusal:
-            self._refuse(memory.read_refusal)
-        for loan in memory.loans:
-            loan.check_read(self)
-        if self._is_known:
-            self._entry = self._trace.to_primitives(constant_for(self._concrete(), self._entry))
+        self._check_read()
+        if self._is_known and memory.uniform and self._array is memory.known:
+            self._entry = memory.known_entry()
+        elif self._is_known:
+            self._entry = trace.to_primitives(constant_for(self._concrete(), self._entry))
         elif self._version != memory.version or self._entry is None:
             self._entry, self._version = memory.read(self._steps()), memory.version
             attribute_to(self._entry, user_source())
@@ -85,10 +92,24 @@ class Tracer(ConvertibleArray):
 
     @property
     def _is_known(self) -> bool:
-        return self._memory is not None and self._memory.known is not None
+        memory, trace = self._memory, self._trace
+        if memory is None or memory.known is None:
+            return False
+        return trace.block_serial < 0 or not trace.control.is_in_memory(memory)
+
+    def _resolve(self) -> None:
+        """Gives an entry to a stand-in that has put that off."""
+
+    def _check_read(self) -> None:
+        if self._memory is not None:
+            if self._memory.read_refusal:
+                raise AliasingError(self._memory.read_refusal)
+            for loan in self._memory.loans:
+                loan.check_read(self)
 
     def _concrete(self) -> Any:
         if self._is_known and self._memory and not self._memory.read_refusal:
+            self._memory.uniform, self._memory.is_blank = None, False
             return self._array
         return self._trace.pin(self.to_entry())
 
@@ -101,15 +122,16 @@ class Tracer(ConvertibleArray):
 
     def _own_memory(self) -> Memory:
         if self._memory is None:
-            self._memory = Memory(
-                self._trace.to_primitives, self._known_type, self.to_entry(), self._serial
-            )
+            self._resolve()
+            self._memory = Memory(self._trace.to_primitives, self._type, self._entry, self._serial)
         return self._memory
 
     def _steps(self) -> Path:
         if self._array is not None:
             assert self._memory is not None and self._memory.root is not None
-            self._path, self._array = path_between(self._memory.root, self._array), None
+            if self._array is not self._memory.root:
+                self._path = path_between(self._memory.root, self._array)
+            self._array = None if self._memory.known is None else self._array
         return self._path
 
     @property  # type: ignore[misc]
@@ -169,7 +191,10 @@ class Tracer(ConvertibleArray):
             strides = memory.strides = compact_strides(shape, self.itemsize)
         if strides is None or len(strides) != len(shape):
             return ()
-        if any(isinstance(step, Indexed) for step in self._steps()):
+        kinds = set(map(type, self._steps()))
+        if Indexed in kinds or (
+            Placed in kinds and strides != compact_strides(shape, self.itemsize)
+        ):
             return ()
         placement = placement_along((*self._steps(), *more), shape, strides)
         return None if placement is None else placement.strides
@@ -256,6 +281,9 @@ class Tracer(ConvertibleArray):
         return Indexed(gather(probe, *arrays, index=template).shape, template, arrays)
 
     def __getitem__(self, key: Any) -> Any:
+        trace = self._trace
+        if trace.block_serial >= 0 and (items := trace.control.get_items(self, key)) is not None:
+            return items
         if self._is_known and are_known(key):
             return call_concretely(self._trace, operator.getitem, (self, key), {})
         step = self._step_for(key)
@@ -319,32 +347,32 @@ class Tracer(ConvertibleArray):
         if not self._writable:
             raise InvalidValueError("assignment destination is read-only; write to a .copy()")
         self._trace.check_write(memory)
-        for other in memory.maybe_shared or ():
-            if other is not memory:
-                other.read_refusal = _MAY_ALIAS
-                if other.slot is not None or other.write_refusal:
-                    self._refuse(_MAY_ALIAS)
+        memory.note_write()
         for loan in memory.loans:
             loan.note_write(self)
 
     def _start_tracing(self) -> None:
         memory = self._own_memory()
-        if memory.known is not None:
-            memory.start_tracing(self._trace.to_primitives(constant_for(memory.known, None)))
+        if self._is_known:
+            memory.start_tracing(memory.known_entry())
 
     def _write(self, step: Step | None, value: Entry) -> None:
         self._check_write()
         self._start_tracing()
         memory, shape = self._own_memory(), self.shape if step is None else step.shape
         path = self._steps() if step is None else extend(self._steps(), step, memory.type.shape)
-        value = fit_value(cast(value, self.dtype), shape)
-        if value.shape != shape:
-            value = broadcast_to(value, shape=shape)
-        attribute_to(value, user_source())
-        if 0 not in shape:
-            memory.write(path, self._trace.to_primitives(value))
+        trace = self._trace
+        value = fitted(trace, value, self.dtype, shape)
+        if 0 in shape:
+            return
+        if trace.block_serial >= 0 and trace.control.is_in_memory(memory):
+            trace.control.write(memory, path, value)
+        else:
+            memory.write(path, value)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self._trace.block_serial >= 0 and self._trace.control.set_items(self, key, value):
+            return
         if self._is_known and are_known((key, value)):
             self._check_write()
             call_concretely(self._trace, operator.setitem, (self, key, value), {})

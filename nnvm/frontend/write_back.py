@@ -1,5 +1,6 @@
 """Carries a function's writes over to the arrays of its caller, at the end of each call."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry
 from nnvm._core.schedule.schedule import Placement
-from nnvm.errors import InvalidValueError
+from nnvm.errors import InvalidValueError, OverlapError
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.paths import Strided
 
@@ -26,15 +27,24 @@ def changes_of(memory: Memory) -> Iterator[tuple[Strided | None, Entry]]:
 
 def check_target(name: str, target: NDArray[Any], *others: Any) -> None:
     """The trace took the target for memory of its own, which it could write to."""
+    check_shared_target(name, target)
+    if any(overlap(target, other) for other in others):
+        raise OverlapError(
+            f"the function writes to {name}, which overlaps another of its arrays; pass a copy"
+        )
+
+
+def check_shared_target(name: str, target: NDArray[Any], *_: Any) -> None:
     if not target.flags.writeable:
         raise InvalidValueError(f"the function writes to {name}, which is read-only")
-    if _overlaps_itself(target.shape, target.strides, target.itemsize) or any(
-        overlap(target, other) for other in others
-    ):
+    if _overlaps_itself(target.shape, target.strides, target.itemsize):
         raise InvalidValueError(
-            f"the function writes to {name}, which overlaps itself or another of its arrays; pass "
-            "a copy of one"
+            f"the function writes to {name}, which overlaps itself; pass a copy"
         )
+
+
+def any_overlap(*arrays: NDArray[Any]) -> bool:
+    return any(itertools.starmap(overlap, itertools.combinations(arrays, 2)))
 
 
 def _overlaps_itself(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:
@@ -54,6 +64,8 @@ def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
 
 
 def write_window(target: NDArray[Any], step: Strided | None, contents: Any) -> None:
+    if contents is target:  # The program has written there itself.
+        return
     if step is not None:
         from_corner: Any = (*(slice(start, None) for _, start, _ in step.window), ...)
         corner = target[from_corner]

@@ -161,6 +161,10 @@ class Operator(Op):
     def has_optional_inputs(self) -> bool:
         return self._used_inputs is not None
 
+    def overwritten(self, node: Node) -> list[tuple[int, int]]:
+        """Each input whose memory an output may take, with that output."""
+        return [(0, 0)] if self.overwrites else []
+
     def input_names(self, attrs: Mapping[str, object]) -> Sequence[str]:
         """The inputs that a node with these attributes has."""
         return self._used_inputs(**attrs) if self._used_inputs else self.inputs

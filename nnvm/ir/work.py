@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnvm._core.kernels.kernel import Kernel
+from nnvm.ir.regions.statements import Region
 from nnvm.ir.subgraph import Subgraph
 
 # For each axis of positions: kernel size, stride, dilation, padding before, padding after.
@@ -103,3 +104,8 @@ class While(Work):
 class Cond(Work):
     if_true: Subgraph
     if_false: Subgraph
+
+
+@dataclass(repr=False, eq=False)
+class Statements(Work):
+    region: Region

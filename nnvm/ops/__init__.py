@@ -25,6 +25,7 @@ from nnvm.ops import (  # noqa: F401
     products,
     ranking,
     reductions,
+    region,
     segments,
     sequences,
     signals,

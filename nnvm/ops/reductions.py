@@ -56,7 +56,7 @@ class Reducer(NamedTuple):
 
 @functools.cache
 def _reducer(ufunc: np.ufunc, dtype: DType) -> Reducer | None:
-    pair, identity = (dtype, dtype), _identity(ufunc, dtype)
+    pair, identity = (dtype, dtype), identity_of(ufunc, dtype)
     combine = find_form(ufunc, pair)
     if combine is None:
         return None
@@ -65,7 +65,7 @@ def _reducer(ufunc: np.ufunc, dtype: DType) -> Reducer | None:
     return Reducer(identity, combine, find_form(np.subtract, pair), find_form(np.isfinite, [dtype]))
 
 
-def _identity(ufunc: np.ufunc, dtype: DType) -> Any:
+def identity_of(ufunc: np.ufunc, dtype: DType) -> Any:
     if ufunc.identity is not None:
         return dtype.type(ufunc.identity)
     if dtype.kind in "iu":
@@ -140,7 +140,7 @@ def _reduction(
         axes = tuple(sorted(dim for dim in axes if x.shape[dim] != 1))
         working = np.dtype(np.float32) if node.dtype == np.float16 else node.dtype
         if x.type.size == 0:
-            return broadcast_to(_identity(ufunc, node.dtype), shape=node.shape)
+            return broadcast_to(identity_of(ufunc, node.dtype), shape=node.shape)
         operand = cast(cast(x, node.dtype), working)
         if not axes:
             total = operand + working.type(0) if ufunc is np.add else operand  # -0.0 sums to 0.0

@@ -27,7 +27,10 @@ def insert_copies(graph: Graph) -> Graph:
         given = {node: layouts[node] for node in graph.variables if node in layouts}
         graph = graph.rewritten(_OperandCopier(given))
     claimed: set[Entry] = set()
-    return graph.with_outputs([_fresh(output, claimed) for output in graph.outputs])
+    placed = graph.attrs.get("output_strides", ())
+    return graph.with_outputs(
+        [copy(x) if n in placed else _fresh(x, claimed) for n, x in enumerate(graph.outputs)]
+    )
 
 
 def _fresh(output: Entry, claimed: set[Entry]) -> Entry:

@@ -30,8 +30,9 @@ def fuse_loops(graph: Graph) -> Graph:
     graph = graph.apply(_REWRITES)
     schedule = fuse(graph.index, declared_types(graph.index))
     layouts = graph.attrs.get("input_layouts", {})
-    ordered, heirs = graph.attrs.get("outputs_in_c_order", ()), graph.attrs.get("heirs", ())
-    place_entries(schedule, layouts, ordered, heirs)
+    ordered = graph.attrs.get("outputs_in_c_order", ())
+    overwritable = {*graph.attrs.get("heirs", ()), *graph.attrs.get("donated", ())}
+    place_entries(schedule, layouts, ordered, overwritable, graph.attrs.get("output_strides"))
     graph.attrs["schedule"] = schedule
     return graph
 

@@ -7,6 +7,7 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Fusion
 from nnvm._core.schedule.address_space import Layout
 from nnvm._core.schedule.memory import EXTERNAL, UNKNOWN_SIZE, plan_storage
+from nnvm._core.schedule.schedule import Step
 from nnvm.ir.pass_registry import register
 from nnvm.ir.structure_attrs import DERIVED_ATTRS
 from nnvm.symbolic.graph import Graph
@@ -38,6 +39,8 @@ def plan_memory(graph: Graph) -> Graph:
     shapes = graph.get_list_attr("shape", index.num_entries)
     dtypes = graph.get_list_attr("dtype", index.num_entries)
     results, heirs = set(index.output_entries.tolist()), {}
+    lineages: dict[int, set[int]] = {}
+    apart: set[int] = set()
     if schedule is None:
         sizes = list(map(_count_bytes, shapes, dtypes))
         steps: list[Any] = _one_step_a_node(index, shapes, sizes)
@@ -46,11 +49,18 @@ def plan_memory(graph: Graph) -> Graph:
         for node in graph.attrs.get("heirs", {}).keys() & index.variables:
             heir = index.output_entries[graph.attrs["heirs"][node]]
             heirs[index.entry_id(node)] = schedule.placements[heir].base
+        for node in graph.attrs.get("donated", {}).keys() & index.variables:
+            heir = int(index.output_entries[graph.attrs["donated"][node]])
+            if lineage := _lineage(schedule.steps, index.entry_id(node), heir):
+                heirs[index.entry_id(node)], lineages[index.entry_id(node)] = heir, lineage
+        apart = {int(index.output_entries[n]) for n in graph.attrs.get("output_strides", ())}
         for entry in {*heirs, *(entry for step in steps for entry in step.writes)}:
             sizes[entry] = _count_bytes(shapes[entry], dtypes[entry])
         results = {schedule.placements[entry].base for entry in results}
 
-    storage_ids, storage_bytes, overwritten = plan_storage(steps, sizes, results, heirs)
+    storage_ids, storage_bytes, overwritten = plan_storage(
+        steps, sizes, results, heirs, lineages, apart
+    )
     unknown = [entry for entry, size in enumerate(sizes) if size < 0] if schedule is None else []
     for entry in unknown:
         storage_ids[entry] = UNKNOWN_SIZE
@@ -69,6 +79,19 @@ def plan_memory(graph: Graph) -> Graph:
         storage_num_not_allocated=sum(storage_ids[entry] == UNKNOWN_SIZE for entry in unknown),
     )
     return graph
+
+
+def _lineage(steps: list[Step], argument: int, result: int) -> set[int]:
+    """The entries that lead from one to the other by updates in place, if any do.
+
+    No temporary array may use the caller's memory, as an error would leave it there.
+    """
+    lenders = {new: old for step in steps if step.call is not None for new, old in step.reuses}
+    lineage = set()
+    while result in lenders:
+        lineage.add(result)
+        result = lenders[result]
+    return lineage if result == argument else set()
 
 
 def layout_of(planned: Graph) -> Layout:

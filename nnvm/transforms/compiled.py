@@ -7,16 +7,15 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from nnvm._core.calls.dispatch import DEBUG_NANS, Dispatcher, describe_arguments, is_dynamic
-from nnvm._core.calls.state_lock import merge
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.runtime.allocator import release_memory
 from nnvm._support.lazy_arrays import is_chunked
 from nnvm.errors import ArgumentError
 from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.functions import view_with_attributes
-from nnvm.frontend.context import SeparateLocks
 from nnvm.frontend.explain import Explanation, explain_plan
 from nnvm.frontend.plan_cache import PlanCache
+from nnvm.frontend.restarts import run_traces
 from nnvm.frontend.standalone import StandaloneTrace
 from nnvm.frontend.trace import Trace
 from nnvm.symbolic.graph import Graph
@@ -32,6 +31,7 @@ class Compiled(Dispatcher):
 
     _trace_class: type[Trace] = Trace
     _keeps_default_order = True
+    _is_strict = False
 
     def __init__(self, name: str) -> None:
         self._plans = PlanCache(name)
@@ -50,15 +50,15 @@ class Compiled(Dispatcher):
             from nnvm.chunked.trace import ChunkedTrace  # slow to import, and seldom needed
 
             kind = ChunkedTrace
-        while True:
-            try:
-                with kind(leaves.copy(), {} if DEBUG_NANS.get() else self._roots, key) as trace:
-                    return self._run_and_keep(trace, args, kwargs)
-            except SeparateLocks as separate:
-                merge(separate.locks)
+        roots = {} if DEBUG_NANS.get() else self._roots
+        return run_traces(
+            lambda: kind(leaves.copy(), roots, key),
+            lambda trace: self._run_and_keep(trace, args, kwargs),
+        )
 
     def _run_and_keep(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         trace.keeps_default_order = self._keeps_default_order
+        trace.is_strict = self._is_strict
         result = trace.run(self._inline, (args, kwargs))
         if DEBUG_NANS.get():
             return result
@@ -84,10 +84,14 @@ class Compiled(Dispatcher):
     def explain(self, /, *args: object, **kwargs: object) -> Explanation:
         """Prints the fused groups for these arguments, with their times and memory."""
         key, leaves = describe_arguments(args, kwargs)
-        with Trace(leaves, {}, key) as trace:
+
+        def describe(trace: Trace) -> Explanation:
             trace.stager.graphs, trace.writes_back = [], False
             trace.run(self._inline, (args, kwargs), self._leaf_names(args, kwargs))
-            explanation = explain_plan(trace.stager.path, trace.stager.graphs)
+            fallbacks = trace.hooks.regions.fallbacks.values()
+            return explain_plan(trace.stager.path, trace.stager.graphs, fallbacks)
+
+        explanation = run_traces(lambda: Trace(leaves.copy(), {}, key), describe)
         print(explanation)
         return explanation
 
@@ -113,13 +117,13 @@ class CompiledFunction(Compiled):
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], strict: bool = False) -> None:
         if not callable(function):
             raise ArgumentError(f"a function is needed, not a {type(function).__name__}")
         if type(function) is FunctionType:  # such as `terminal`, on an event of solve_ivp
             vars(self).update(vars(function))
         functools.update_wrapper(self, function, updated=())
-        self._method_name = getattr(function, "__name__", "")
+        self._method_name, self._is_strict = getattr(function, "__name__", ""), strict
         super().__init__(getattr(function, "__qualname__", "a function"))
 
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
@@ -149,7 +153,7 @@ class CompiledFunction(Compiled):
 
     def _settings(self) -> Args:
         """The constructor's arguments after the function."""
-        return ()
+        return (True,) if self._is_strict else ()
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._method_name = name

@@ -11,9 +11,12 @@ from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
 _MOST_FUNCTIONS_KEPT = 32
 
 
-def jit(function: Callable[..., Any]) -> CompiledFunction:
-    """`function`, fused into a few native loops on its first call with each shape and dtype."""
-    return CompiledFunction(function)
+def jit(function: Callable[..., Any], strict: bool = False) -> CompiledFunction:
+    """`function`, compiled to native loops on its first call with each shape and dtype.
+
+    With `strict`, a loop or branch that would be left to Python is an error.
+    """
+    return CompiledFunction(function, strict)
 
 
 class _Applied(Compiled):

@@ -38,7 +38,7 @@ def test_arithmetic_among_numbers_is_pythons():
         fast(7, 0)
 
 
-def test_range_specialises_on_its_count_alone():
+def test_range_makes_one_plan_for_all_counts():
     def f(x, n, step):
         for _ in range(n):
             x = x + step
@@ -47,7 +47,7 @@ def test_range_specialises_on_its_count_alone():
     fast = nnvm.jit(f)
     for n, step in [(2, 1.0), (3, 1.0), (2, 5.0), (0, 1.0), (3, 2.0)]:
         assert_array_equal(fast(X, n, step), f(X, n, step))
-    assert fast.plan_count == 3
+    assert fast.plan_count == 1
 
 
 @pytest.mark.parametrize(

@@ -121,11 +121,11 @@ def test_math_gives_nan_on_array_elements_and_raises_on_python_numbers():
 
 
 @pytest.mark.parametrize("kind", [float, np.float64, np.array])
-def test_comparison_of_time_makes_two_plans(kind):
+def test_comparison_of_time_makes_a_plan_for_each_side_of_a_python_number(kind):
     rate = nnvm.jit(lambda t, y: y * math.sin(t) if t < 10 else max(t, 12.5) * y)
     for t in np.arange(5.0, 12.0):
         assert_allclose(rate(kind(t), X), X * (math.sin(t) if t < 10 else 12.5))
-    assert rate.plan_count == 2
+    assert rate.plan_count == (1 if kind is np.float64 else 2)
 
 
 def test_assert_is_checked_on_every_call():
@@ -160,7 +160,7 @@ def test_python_loop_runs_as_many_rounds_as_the_data_ask():
         found, expected = fast(u, tolerance), relax(u, tolerance)
         assert_array_equal(found[0], expected[0])
         assert found[1] == expected[1]
-    assert fast.plan_count == 3
+    assert fast.plan_count == 1
 
 
 def test_gradient_goes_through_a_python_loop():
@@ -234,13 +234,12 @@ def test_write_to_an_argument_reaches_the_caller():
         assert_array_equal(u, advance(X.copy(), X))
 
 
-def test_written_argument_may_not_overlap_another_or_be_read_only():
+def test_written_argument_may_overlap_another_but_not_be_read_only():
     fast, both = nnvm.jit(advance), np.arange(6.0)
     fast(both[:3], both[3:])
     before = both.copy()
-    for u, v in [(both[:3], both[2:5]), (both[:3], both[:3])]:
-        with pytest.raises(InvalidValueError, match="overlaps"):
-            fast(u, v)
+    for other in (slice(2, 5), slice(3)):
+        assert_array_equal(fast(both[:3], both[other]), advance(before[:3], before[other]))
     both.flags.writeable = False
     with pytest.raises(InvalidValueError, match="read-only"):
         fast(both[:3], X)

@@ -19,7 +19,7 @@ def test_mask_makes_a_plan_for_each_count():
     assert fast.plan_count == 3
 
 
-def test_branch_on_data_makes_a_plan_for_each_side():
+def test_branch_on_data_makes_one_plan():
     def f(x):
         y = x * 2
         return y + 1 if y.sum() > 0 else y[::-1] - x
@@ -27,7 +27,7 @@ def test_branch_on_data_makes_a_plan_for_each_side():
     fast = nnvm.jit(f)
     for scale in (1, -1, 2, -3, 0):
         assert_array_equal(fast(X * scale), f(X * scale))
-    assert fast.plan_count == 2
+    assert fast.plan_count == 1
 
 
 @pytest.mark.parametrize("kind", [int, float, np.float64, np.array])
@@ -38,7 +38,7 @@ def test_branch_on_a_number_is_cached_on_its_outcome(kind):
     fast = nnvm.jit(f)
     for t in map(kind, range(20)):
         assert_array_equal(fast(X, t), f(X, t))
-    assert fast.plan_count == 2
+    assert fast.plan_count == (2 if kind in (int, float) else 1)
 
 
 def test_while_loop_runs_as_often_as_the_data_asks():

@@ -46,6 +46,7 @@ def test_every_operator_is_built_by_an_example():
     # These need well-conditioned or sparse matrices, and have tests of their own.
     built |= {name for name in OPERATORS if name.startswith(("_linalg_", "_fft", "_sparse_"))}
     built |= {"_checked_integer"}  # tested in frontend/test_integer_errors.py
+    built |= {"_from_parts", "_region"}  # tested in frontend/control
     built |= {"dropout"}  # tested on eager arrays
     built |= {"_argsort", "_checked_count", "_numpy"}  # tested in tests/numpy_api
     built |= {"gru", "lstm", "non_max_suppression", "rnn", "roi_align"}  # tested in network/

@@ -164,7 +164,7 @@ def test_explain_prints_groups_and_memory(capsys):
 
 def test_explain_names_the_line_that_ends_a_stage():
     def f(x):
-        return x + 1 if x.sum() > 0 else x
+        return x + 1 if x.sum() > 0 else x[1:]
 
     text = nnvm.jit(f).explain(X)
     assert f"{__file__}:{f.__code__.co_firstlineno + 1}" in text

@@ -10,6 +10,7 @@ cdef class AVX2(X86):
     cdef int blend(self, const Instruction* made) except -1
     cdef int narrow(self, const Instruction* made) except -1
     cdef int look_up(self, const Instruction* made) except -1
+    cdef int masked_access(self, const Instruction* made) except -1
     cdef int mask_to_bits(self, int register, int width) except -1
     cdef Place table(self, const Instruction* made, int first, int width) except *
 

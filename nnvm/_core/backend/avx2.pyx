@@ -183,11 +183,14 @@ cdef class AVX2(X86):
             return self._convert(made) if register_class(made) else self.select_general(made)
         if opcode == Opcode.HALF:
             return self._half(made)
+        if opcode == Opcode.MASK_BITS:
+            self.mask_to_bits(self.use(a), register_bytes(&self.code[a]))
+            return self.move(self.define(), RAX, a)
         if not register_class(made):
             return self.select_general(made)
 
         if is_access(opcode):
-            return self._access(made)
+            return self._access(made) if made.operands[3] == NONE else self.masked_access(made)
         if is_comparison(opcode):
             return self.compare(made)
         if opcode == Opcode.SELECT:
@@ -389,6 +392,19 @@ cdef class AVX2(X86):
         return 0
 
     # Memory.
+
+    cdef int mask_size_for(self, const Instruction* access) noexcept:
+        cdef int size = size_of(access.type)
+        return size if size >= 4 and access.lanes * size >= 16 else 0
+
+    cdef int masked_access(self, const Instruction* made) except -1:
+        """By vmaskmov."""
+        cdef bint is_store = made.opcode == Opcode.STORE
+        cdef int mask = self.use(made.operands[3])
+        cdef Place place = self.address(made)
+        cdef int register = self.use(made.operands[2]) if is_store else self.define()
+        cdef int encoding = 0x2C + 2 * is_store + (size_of(made.type) == 8) | P38
+        return self.assembler.vector(encoding, register, mask, place, register_bytes(made))
 
     cdef int _access(self, const Instruction* made) except -1:
         """Moves a vector in pieces: as few as cover dense lanes, and otherwise one for each lane.

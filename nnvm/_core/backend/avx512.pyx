@@ -13,11 +13,13 @@ from nnvm._core.backend.x86_assembler cimport (
     M0F,
     M3A,
     M38,
+    MASKED,
     RAX,
     WIDE,
     X66,
     XF2,
     XF3,
+    ZEROING,
     Place,
     direct,
 )
@@ -40,6 +42,10 @@ cdef enum:
     THIRD = 0xAA
 
 
+cdef inline int _wide_for(int size) noexcept:
+    return WIDE if size == 2 or size == 8 else 0
+
+
 @cython.final
 cdef class AVX512(AVX2):
     def __init__(self):
@@ -54,7 +60,7 @@ cdef class AVX512(AVX2):
 
     cdef int compare(self, const Instruction* made) except -1:
         cdef int size = size_of(made.type), width = register_bytes(made)
-        cdef int wide = WIDE if size == 2 or size == 8 else 0
+        cdef int wide = _wide_for(size)
         cdef int encoding = (0x1E if size >= 4 else 0x3E) + is_signed(made.type) | X66 | M3A | wide
         if is_float(made.type):
             encoding = 0xC2 | M0F | float_encoding(made, made.type)
@@ -96,6 +102,23 @@ cdef class AVX512(AVX2):
         cdef int encoding = 0x7F | X66 | M38 | (WIDE if made.type == Type.F64 else 0)  # vpermt2
         self.assembler.vector(MOVUPS_LOAD, register, 0, self.table(made, 0, 64), 64)
         return self.assembler.vector(encoding, register, index, self.table(made, 64, 64), 64)
+
+    cdef int mask_size_for(self, const Instruction* access) noexcept:
+        return min(self.vector_bytes // access.lanes, 8)
+
+    cdef int masked_access(self, const Instruction* made) except -1:
+        cdef const Instruction* mask = &self.code[made.operands[3]]
+        cdef int size = size_of(mask.type), register = self.use(made.operands[3])
+        cdef int encoding = (0x39 if size >= 4 else 0x29) | XF3 | M38 | _wide_for(size) | EVEX_ONLY
+        self.assembler.vector(encoding, K1, 0, direct(register), register_bytes(mask))  # vpmov2m
+        cdef Place place = self.address(made)
+        size = size_of(made.type)
+        encoding = (XF3 if size >= 4 else XF2) | M0F | _wide_for(size) | EVEX_ONLY | MASKED
+        if made.opcode == Opcode.STORE:  # vmovdqu
+            register, encoding = self.use(made.operands[2]), encoding | 0x7F
+        else:
+            register, encoding = self.define(), encoding | 0x6F | ZEROING
+        return self.assembler.vector(encoding, register, 0, place, register_bytes(made))
 
     cdef int mask_to_bits(self, int register, int width) except -1:
         # vpmovb2m

@@ -33,6 +33,7 @@ cdef class Backend(Allocator):
 
     # What a machine provides, besides the moves of the allocator.
     cdef bint supports(self, const Instruction* made, int operand_type) noexcept
+    cdef int mask_size_for(self, const Instruction* access) noexcept
     cdef bint is_immediate(self, int value) noexcept
     cdef Py_ssize_t begin_function(self) except -1
     cdef int end_function(self) except -1

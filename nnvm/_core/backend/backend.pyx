@@ -318,6 +318,10 @@ cdef class Backend(Allocator):
         """Whether `select` takes this arithmetic. The legalizer spells the rest in other terms."""
         return False
 
+    cdef int mask_size_for(self, const Instruction* access) noexcept:
+        """The bytes in each lane of the mask of a dense load or store, or 0 if it can have none."""
+        return 0
+
     cdef bint is_immediate(self, int value) noexcept:
         """Whether instructions hold this value themselves, so that it needs no register."""
         return False

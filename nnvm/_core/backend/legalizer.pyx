@@ -17,17 +17,23 @@ from nnvm._core.loops.ir cimport (
     Opcode,
     Type,
     instruction,
+    is_access,
     is_comparison,
     is_float,
     signed_type,
     size_of,
 )
+from nnvm._core.runtime.loop cimport EXCHANGE
 
 cdef enum:
     BLOCK = 16
     NOT_TAKEN = 0x80  # in the pattern of a shuffle
     MOST_COMPONENTS = 4
     LOGIC_DEPTH = 3  # how far the making of a scalar condition is followed
+
+
+# Of the comparisons of integers, with their operands swapped.
+cdef int[4] _NEGATIONS = [Opcode.NOT_EQUAL, Opcode.EQUAL, Opcode.LESS_EQUAL, Opcode.LESS]
 
 
 cpdef Function legalize(Function function, Backend backend):
@@ -67,12 +73,20 @@ cdef class _Legalizer(Translator):
             return self.builder.add(made)
         if opcode == Opcode.CHECK or opcode == Opcode.CONFINE:
             return self.bound(made)
+        if opcode == Opcode.TRAP:
+            if old.lanes > 1:
+                made.operands[0] = self.mask(a, 8)
+            else:
+                self.set_condition(&made, a)
+            return self.builder.add(made)
+        if opcode == Opcode.LANE:
+            return self.builder.constant(Type.I64, 0)
+        if is_access(opcode) and old.operands[3] != NONE:
+            return self.masked(old, made)
         if opcode == Opcode.FOLD:
             return self.fold(a, made)
         if opcode == Opcode.LANE_INDEX:
-            steps = [(old.immediate * <object>lane) % 2**64 for lane in range(old.lanes)]
-            data = b"".join([step.to_bytes(8, "little") for step in steps])
-            return self.pattern(data, old.type, old.lanes)
+            return self.lane_steps(old.immediate, old.type, old.lanes)
         if opcode == Opcode.CONVERT:
             return self.expander.convert(made.operands[0], made.type)
         if old.lanes > 1 and (opcode == Opcode.LOAD or opcode == Opcode.STORE):
@@ -96,6 +110,10 @@ cdef class _Legalizer(Translator):
             self.builder.objects.append(data)
         made.immediate = self.patterns[data]
         return self.builder.add(made)
+
+    cdef int lane_steps(self, step, int type, int lanes) except -1:
+        steps = [(step * lane % 2**64).to_bytes(8, "little") for lane in range(lanes)]
+        return self.pattern(b"".join(steps), type, lanes)
 
     # Truth values.
 
@@ -156,7 +174,14 @@ cdef class _Legalizer(Translator):
 
     cdef int set_condition(self, Instruction* made, int value) except -1:
         cdef Instruction test = self.builder.code[self.values[value]]
-        if not is_comparison(test.opcode):
+        cdef bint is_negated = _is_negation(self.builder.code, &test)
+        if is_negated and _can_be_negated(self.builder.code, test.operands[0]):
+            test = self.builder.code[test.operands[0]]
+            test.opcode = _NEGATIONS[test.opcode - Opcode.EQUAL]
+            test.operands[0], test.operands[1] = test.operands[1], test.operands[0]
+        elif is_negated:
+            test.opcode, test.operands[1] = Opcode.EQUAL, self.builder.constant(Type.BOOL, 0)
+        elif not is_comparison(test.opcode):
             test.opcode, test.operands[0] = Opcode.NOT_EQUAL, self.values[value]
             test.operands[1] = self.builder.constant(Type.BOOL, 0)
         made.operands[0], made.operands[1] = test.operands[0], test.operands[1]
@@ -201,6 +226,10 @@ cdef class _Legalizer(Translator):
 
     cdef int fold(self, int source, Instruction made) except -1:
         cdef int value = made.operands[0], lower
+        if made.type == Type.BOOL and made.immediate == Opcode.OR:
+            value = self.mask(source, min(self.vector_bytes // self.code[source].lanes, 8))
+            value = self.builder.add(instruction(Opcode.MASK_BITS, Type.I64, 1, value, NONE, NONE))
+            return self.builder.with_number(Opcode.NOT_EQUAL, value, 0)
         if made.type == Type.BOOL and value == NONE:
             value = self.mask(source, 1)
         cdef Instruction half = self.builder.code[value]
@@ -214,6 +243,30 @@ cdef class _Legalizer(Translator):
         return value
 
     # Memory.
+
+    cdef int masked(self, const Instruction* old, Instruction made) except -1:
+        """Where the machine has no such access, idle lanes turn to a spare line of the frame."""
+        cdef Builder builder = self.builder
+        cdef bint is_strided = made.opcode == Opcode.LOAD or made.opcode == Opcode.STORE
+        cdef int size = self.expander.backend.mask_size_for(&made), offsets = made.operands[1]
+        if is_strided and made.step == size_of(made.type) and size:
+            made.operands[3] = self.mask(old.operands[3], size)
+            return builder.add(made)
+        cdef int base = builder.with_number(Opcode.ADD, made.operands[0], made.immediate)
+        if offsets != NONE:
+            scale = self.expander.number(offsets, made.scale)
+            offsets = self.expander.apply(Opcode.MULTIPLY, offsets, scale)
+        if is_strided:
+            base = base if offsets == NONE else builder.apply(Opcode.ADD, base, offsets)
+            offsets = self.lane_steps(made.step, Type.I64, made.lanes)
+            made.opcode += 1
+        cdef int spare = builder.with_number(Opcode.ADD, builder.frame(), EXCHANGE + 64)
+        spare = builder.apply(Opcode.SUBTRACT, spare, base)
+        spare = builder.add(instruction(Opcode.BROADCAST, Type.I64, made.lanes, spare, NONE, NONE))
+        made.operands[0], made.scale, made.immediate, made.step = base, 1, 0, 0
+        made.operands[1] = self.expander.blend(self.mask(old.operands[3], 8), offsets, spare)
+        made.operands[3] = NONE
+        return builder.add(made)
 
     cdef int access(self, int position, Instruction made) except -2:
         cdef int size = size_of(made.type), in_block = min(BLOCK // size, made.lanes)
@@ -305,9 +358,18 @@ cdef class _Legalizer(Translator):
         return result
 
 
+cdef inline bint _is_negation(const Instruction* code, const Instruction* made) noexcept:
+    return made.opcode == Opcode.XOR and code[made.operands[1]].opcode == Opcode.CONSTANT
+
+
+cdef inline bint _can_be_negated(const Instruction* code, int value) noexcept:
+    return is_comparison(code[value].opcode) and not is_float(code[code[value].operands[0]].type)
+
+
 cdef inline bint _differ_in_offset(const Instruction* a, const Instruction* b) noexcept:
     """Whether two accesses are alike in all else."""
     return (
         a.operands[0] == b.operands[0] and a.operands[1] == b.operands[1] and a.scale == b.scale
-        and a.step == b.step and a.type == b.type and a.lanes == b.lanes and a.count == b.count
+        and a.operands[3] == b.operands[3] and a.step == b.step
+        and a.type == b.type and a.lanes == b.lanes and a.count == b.count
     )

@@ -51,7 +51,7 @@ from nnvm._core.loops.ir cimport (
     resize,
     size_of,
 )
-from nnvm._core.runtime.loop cimport EXCHANGE, POLL_BUDGET
+from nnvm._core.runtime.loop cimport BUDGET_FIELD, EXCHANGE
 
 cdef enum:
     # The extensions of the opcode 0x81. Eight times one, plus 3, is the form with two operands.
@@ -255,9 +255,12 @@ cdef class X86(Backend):
             self.detour(register ^ 1).x = place
             return 0
         if opcode == Opcode.POLL:
-            register = self.define_over(a)
-            self.assembler.general(0x81 | WIDE, SUBTRACT, direct(register), made.immediate, 4)
-            self.detour(x86.NEGATIVE).register = register
+            place = memory(RBP, BUDGET_FIELD)
+            if self.is_immediate(a):
+                self.assembler.general(0x81 | WIDE, SUBTRACT, place, self.code[a].immediate, 4)
+            else:
+                self.assembler.general(8 * SUBTRACT + 1 | WIDE, self.use(a), place)
+            self.detour(x86.NEGATIVE)
             return 0
         register = self._arithmetic(made)
         if not Opcode.AND <= opcode <= Opcode.AND_NOT and opcode != Opcode.SHIFT_RIGHT:
@@ -408,8 +411,6 @@ cdef class X86(Backend):
         assembler.jump(x86.NOT_EQUAL, self.exit_label)
         if made.opcode == Opcode.FALLBACK:
             self.load_slot(detour.register, EXCHANGE + 64, detour.position)
-        elif made.opcode == Opcode.POLL:
-            assembler.set_register(detour.register, POLL_BUDGET)
         return self.jump(detour.back)
 
     cdef int _hand_over(self, Place source, int line, int value) except -1:

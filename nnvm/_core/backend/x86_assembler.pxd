@@ -18,6 +18,8 @@ cdef enum:
     WIDE_IN_EVEX = 2 << 12
     EVEX_ONLY = 1 << 14
     BYTE = 1 << 15  # a general register is a byte, and needs a REX prefix to be the low one
+    MASKED = 1 << 16  # by k1
+    ZEROING = 1 << 17
 
 cdef enum Condition:
     BELOW = 2

@@ -80,7 +80,8 @@ cdef class Assembler:
             extension = (extension | is_high << 1) << 5 | register & 16
             self.put(0x62 | (~extension & 0xF0 | opcode_map) << 8, 2)
             self.put((encoding >> 13 & 1) << 7 | last | 4, 1)
-            self.put(width >> 5 << 5 | (other < 16) << 3, 1)
+            masking = (encoding & MASKED != 0) | (encoding & ZEROING != 0) << 7
+            self.put(width >> 5 << 5 | (other < 16) << 3 | masking, 1)
         else:
             last |= (encoding >> 12 & 1) << 7 | (width == 32) << 2
             if opcode_map == 1 and not (extension & 3 or last >> 7):

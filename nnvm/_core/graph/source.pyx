@@ -43,6 +43,10 @@ cdef class Source:
         return self.code.co_filename
 
     @property
+    def function(self):
+        return self.code.co_name
+
+    @property
     def line(self):
         return PyCode_Addr2Line(<PyCodeObject*>self.code, self.offset)
 

@@ -44,6 +44,7 @@ cdef class Builder:
     cdef int _depth_for(self, const Instruction* made, int floor) noexcept
     cdef int _simplify(self, Instruction* made) except -2
     cdef int _simplify_integers(self, Instruction* made) except -2
+    cdef int _simplify_extreme(self, Instruction* made) except -2
     cdef int _fold_constants(self, const Instruction* made) except -2
     cdef void _fold_address(self, Instruction* made) noexcept
     cdef void _mark_live(self, list results, int* marks, int* pending) noexcept

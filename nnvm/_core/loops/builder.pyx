@@ -177,7 +177,7 @@ cdef class Builder:
             marks[value] = True
         for value in range(self.size):
             opcode = self.code[value].opcode
-            marks[value] |= Opcode.STORE <= opcode <= Opcode.END and opcode != Opcode.POLL
+            marks[value] |= Opcode.STORE <= opcode <= Opcode.END
             if marks[value]:
                 pending[count], count = value, count + 1
         while count:
@@ -261,6 +261,10 @@ cdef class Builder:
             return self.constant(made.type, first.immediate, made.lanes)
         if opcode == Opcode.SELECT and first.opcode == Opcode.CONSTANT:
             return b if first.immediate else made.operands[2]
+        if opcode == Opcode.SELECT and b == made.operands[2]:
+            return b
+        if opcode == Opcode.SELECT and first.opcode == Opcode.LESS and is_float(made.type):
+            return self._simplify_extreme(made)
         if opcode == Opcode.ASSUME and first.opcode == Opcode.CONSTANT:
             return a
         if opcode == Opcode.FALLBACK and first.opcode == Opcode.CONSTANT and first.immediate:
@@ -274,6 +278,16 @@ cdef class Builder:
         if first.opcode == Opcode.CONSTANT and (value := self._fold_constants(made)) != NONE:
             return value
         return NONE if b == NONE or is_float(first.type) else self._simplify_integers(made)
+
+    cdef int _simplify_extreme(self, Instruction* made) except -2:
+        """A choice between the two floats that it compares."""
+        cdef const Instruction* test = &self.code[made.operands[0]]
+        cdef int low = test.operands[0], high = test.operands[1]
+        if made.operands[1] == low and made.operands[2] == high:
+            return self.apply(Opcode.SMALLER, low, high)
+        if made.operands[1] == high and made.operands[2] == low:
+            return self.apply(Opcode.LARGER, high, low)
+        return NONE
 
     cdef int _fold_constants(self, const Instruction* made) except -2:
         cdef int64_t numbers[3]

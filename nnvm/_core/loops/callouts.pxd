@@ -54,6 +54,7 @@ cdef class KernelCall:
 
 cdef bint call_kernel(void* call, char* argument, Frame* frame) noexcept nogil
 cdef bint run_task(void* task, char* argument, Frame* frame) noexcept nogil
+cdef bint grow_rows(void* data, char* rows, Frame* frame) noexcept nogil
 cdef bint poll(void* data, char* argument, Frame* frame) noexcept nogil
 cdef bint report_fault(void* describe, char* lanes, Frame* frame) noexcept nogil
 cdef bint fall_back(void* function, char* lanes, Frame* frame) noexcept nogil

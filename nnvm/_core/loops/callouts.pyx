@@ -7,8 +7,9 @@ from numpy cimport npy_intp
 
 from nnvm._core.kernels.kernel cimport Kernel
 from nnvm._core.loops.ir cimport zeros
+from nnvm._core.runtime.growing cimport Rows, grow
 from nnvm._core.runtime.loop cimport POLL_BUDGET, Frame
-from nnvm._core.runtime.task cimport Context, Fault, Task, count_work
+from nnvm._core.runtime.task cimport Context, Fault, Task, count_work, has_to_stop
 
 
 cdef extern from "atomics.h" nogil:
@@ -68,9 +69,20 @@ cdef bint run_task(void* task, char* argument, Frame* frame) noexcept nogil:
 
 
 cdef bint poll(void* data, char* argument, Frame* frame) noexcept nogil:
+    frame.budget = POLL_BUDGET
     if frame.is_caller:
         count_work(frame.context, POLL_BUDGET)
-    return frame.context.cancelled
+    return has_to_stop(frame.context, frame.chunk)
+
+
+cdef object _describe_no_memory = lambda _: MemoryError("a list has outgrown the memory")
+
+
+cdef bint grow_rows(void* data, char* rows, Frame* frame) noexcept nogil:
+    if grow(<Rows*>rows):
+        return False
+    frame.context.fault = Fault(<void*>_describe_no_memory, 0, 0)
+    return True
 
 
 cdef bint report_fault(void* describe, char* argument, Frame* frame) noexcept nogil:

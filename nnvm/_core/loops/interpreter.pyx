@@ -8,7 +8,7 @@ from nnvm._core.loops.callouts cimport Callout, Lanes, fall_back, poll, report_f
 from nnvm._core.loops.ir cimport NONE, OPERANDS, Function, Instruction, Opcode, size_of, zeros
 from nnvm._core.loops.liveness cimport Liveness
 from nnvm._core.loops.semantics cimport evaluate, fold_lanes
-from nnvm._core.runtime.loop cimport POLL_BUDGET, Frame
+from nnvm._core.runtime.loop cimport Frame
 
 
 @cython.final
@@ -72,6 +72,8 @@ cdef void interpret(Frame* frame, void* interpreter) noexcept nogil:
             _access(instruction, out, operands)
         elif instruction.opcode == Opcode.FRAME:
             (<Frame**>out)[0] = frame
+        elif instruction.opcode == Opcode.LANE:
+            (<int64_t*>out)[0] = 0
         elif instruction.opcode == Opcode.FALLBACK:
             _fall_back(instruction, out, operands, frame)
         elif instruction.opcode == Opcode.FOLD:
@@ -98,16 +100,20 @@ cdef bint _has_to_end(
     cdef int64_t first = (<int64_t*>operands[0])[0]
     cdef Lanes failed = Lanes(NULL, NULL, NULL, NULL, 1, 8, 1)
     cdef int lane
+    cdef bint holds
     if instruction.opcode == Opcode.CALL:
         return (<Callout><size_t>instruction.immediate)(
             <void*><size_t>instruction.step, <char*><size_t>first, frame
         )
     if instruction.opcode == Opcode.POLL:
-        first -= instruction.immediate
-        (<int64_t*>out)[0] = POLL_BUDGET if first < 0 else first
-        return first < 0 and poll(NULL, NULL, frame)
+        frame.budget -= first
+        return frame.budget < 0 and poll(NULL, NULL, frame)
     for lane in range(instruction.count):
-        if (<uint64_t*>operands[0])[lane] >= (<uint64_t*>operands[1])[lane]:
+        if instruction.opcode == Opcode.TRAP:
+            holds = operands[0][lane] != 0
+        else:
+            holds = (<uint64_t*>operands[0])[lane] < (<uint64_t*>operands[1])[lane]
+        if not holds:
             failed.values = operands[2] + 8 * lane
             return report_fault(<void*><size_t>instruction.immediate, <char*>&failed, frame)
     memcpy(out, operands[0], _bytes(instruction))
@@ -123,11 +129,13 @@ cdef void _access(const Instruction* instruction, char* out, char** operands) no
     cdef char* address
     if indices and not is_indexed:
         first += indices[0] * instruction.scale
-    if not is_store and count < instruction.lanes:
+    if not is_store and (count < instruction.lanes or operands[3]):
         memset(out, 0, _bytes(instruction))
-    if instruction.step == size:
+    if instruction.step == size and not operands[3]:
         size, count = size * count, 1
     for lane in range(count):
+        if operands[3] and not operands[3][lane]:
+            continue
         address = <char*><size_t>(
             first + (indices[lane] * instruction.scale if is_indexed else lane * instruction.step)
         )

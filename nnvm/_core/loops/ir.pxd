@@ -59,6 +59,7 @@ cpdef enum Opcode:
     LOOK_UP  # the item at the low bits of a, among the `step` items at address `immediate`
     FALLBACK  # b if a, else the C library's function number `immediate` of c and a fourth operand
     ASSUME  # a, which is known to be from 0 up to `immediate`
+    LANE  # which of the rounds of the loop a that run side by side this is: 0 without lanes
     BROADCAST
     FOLD  # the lanes of a, combined by the opcode `immediate`
 
@@ -71,18 +72,20 @@ cpdef enum Opcode:
     MULTIPLY_HIGH
     DIVIDE_WIDE  # (a << 64) / b
     LEADING_ZEROS
+    MASK_BITS  # a bit for each byte of the mask a
     SELECT_IF  # c if a and b compare by the opcode `step`, else a fourth operand
 
-    # The address is a + b * scale + immediate, and lanes lie `step` bytes apart.
+    # The address is a + b * scale + immediate, and lanes lie `step` bytes apart. A fourth operand
+    # is a mask, and its other lanes touch no memory.
     LOAD
     GATHER  # b has lanes
     STORE  # of c
     SCATTER
 
     CHECK  # a, if 0 <= a < b. Otherwise the function ends, with the fault `immediate` for c
-    TRAP  # for back ends: the same end, unless a holds
+    TRAP  # the same end, unless a holds
     CALL  # the callout at `immediate`, with the data `step` and a. It may end the function
-    POLL  # a - immediate. Below 0, signals are handled and a new budget is given
+    POLL  # takes a from the frame's budget of work. Below 0, signals are handled and it is renewed
 
     FOR  # from a up to b, by `immediate`. Its value is the counter
     LOOP
@@ -112,6 +115,10 @@ cdef enum:
     INVARIANT = 2  # a load from memory that does not change
     STREAMING = 4  # a store that is aligned, and need not stay in the cache
     BY_LANES = 8  # a load of what was just stored one lane at a time
+    SAFE = 32  # a load that stays inside its array whichever branches are taken
+    FEW_LANES = 64  # at most PRIVATE_LANES rounds of this FOR may run side by side
+
+    PRIVATE_LANES = 16
 
 
 cdef struct Instruction:

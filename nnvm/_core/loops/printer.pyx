@@ -40,7 +40,11 @@ cdef str _format_instruction(Function function, int position):
         return f"for %{position} from {operands[0]} to {operands[1]} by {made.immediate}{order}"
     if is_access(made.opcode):
         address = _format_address(function, made)
-        operands = [address, operands[-1]] if made.opcode >= ir.STORE else [address]
+        operands = [address]
+        if made.opcode >= ir.STORE:
+            operands.append(_name(function, made.operands[2]))
+        if made.operands[3] != NONE:
+            operands.append(f"where {_name(function, made.operands[3])}")
     if detail := _format_detail(function, made):
         operands.append(detail)
     if made.count != made.lanes:
@@ -72,11 +76,13 @@ cdef str _format_detail(Function function, const Instruction* made):
         return Library(made.immediate).name.lower()
     if made.opcode == ir.CALL:
         callee = {id(each): each for each in function.objects}[made.step]
+        if callee is None:
+            return "grow"
         return repr(callee) if type(callee) is KernelCall else type(callee).__name__
     if made.opcode in (ir.SELECT_IF, ir.TRAP, ir.BRANCH, ir.WHILE) and made.operands[1] != NONE:
         return Opcode(made.step).name.lower()
     has_count = made.opcode in (ir.SHIFT_LEFT, ir.SHIFT_RIGHT) and made.operands[1] == NONE
-    if has_count or made.opcode in (ir.PARAMETER, ir.LANE_INDEX, ir.HALF, ir.ZIP, ir.POLL):
+    if has_count or made.opcode in (ir.PARAMETER, ir.LANE_INDEX, ir.HALF, ir.ZIP):
         return str(made.immediate)
     return ""
 

@@ -5,4 +5,4 @@ cimport cython
 cdef class Target:
     cdef readonly str level
     cdef readonly int vector_bytes, vector_registers
-    cdef readonly bint is_interpreted
+    cdef readonly bint is_interpreted, masks_bytes

@@ -23,7 +23,7 @@ HAS_FMA = LEVEL != "baseline" or not IS_X86
 @cython.final
 cdef class Target:
     def __cinit__(self, str level not None, bint is_interpreted):
-        self.level = level
+        self.level, self.masks_bytes = level, level == "avx512"
         self.vector_bytes, self.vector_registers = _VECTORS[level]
         self.is_interpreted = is_interpreted or level == "baseline"
 

@@ -75,6 +75,8 @@ cdef str _find_mismatch(const Instruction* code, int position):
         index_lanes = made.lanes if opcode in (Opcode.GATHER, Opcode.SCATTER) else 1
         if not (_is(code, a, Type.I64, 1) and _is(code, b, Type.I64, index_lanes)):
             return "its address is not made of I64"
+        if made.operands[3] != NONE and code[made.operands[3]].lanes != made.lanes:
+            return "its mask has other lanes"
         return None if _is(code, c, made.type, made.lanes) else "it stores another type"
     if opcode == Opcode.FOR:
         are_bounds = _is(code, a, Type.I64, 1) and _is(code, b, Type.I64, 1)

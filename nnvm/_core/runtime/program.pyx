@@ -109,7 +109,8 @@ cdef class Program:
     """Tasks over numbered buffers. All writable memory belongs to the call.
 
     `tables` are large constants, read where they are. Their buffers follow those of the outputs.
-    A layout among them stands for a buffer whose address a loop sets.
+    A layout among them stands for a buffer whose address a loop sets. An int among the outputs
+    is the position of an input that is updated in place.
     """
 
     def __cinit__(
@@ -123,7 +124,9 @@ cdef class Program:
         self.arena_bytes = whole_lines(arena_bytes)
 
         ranges = [(0, 0), (0, arena_bytes), (0, len(constants))]
-        ranges += [(<ArrayLayout?>layout).byte_range() for layout in self.inputs + self.outputs]
+        for layout in self.inputs + self.outputs:
+            layout = self.inputs[layout] if type(layout) is int else layout
+            ranges.append((<ArrayLayout?>layout).byte_range())
         for table in self.tables:
             is_moving = type(table) is ArrayLayout
             ranges.append(table.byte_range() if is_moving else (0, (<cnp.ndarray?>table).nbytes))
@@ -182,10 +185,13 @@ cdef class Program:
             argument = values[slots[position] if slots else position]
             buffers[number] = _bind(layout, argument, memory + number * SCALAR_BYTES)
             number += 1
-        cdef Py_ssize_t first_output = number, first_result = len(results)
+        cdef Py_ssize_t first_output = number, first_result = len(results), donor
         for position in range(len(self.outputs)):
             layout, result = <ArrayLayout>self.outputs[position], None
-            if layout.is_scalar:
+            if type(self.outputs[position]) is int:
+                donor = self.outputs[position]
+                result = values[slots[donor] if slots else donor]
+            elif layout.is_scalar:
                 buffers[number] = memory + number * SCALAR_BYTES
             else:
                 result = new_array(
@@ -210,7 +216,7 @@ cdef class Program:
 
         for position in range(len(self.outputs)):
             layout = <ArrayLayout>self.outputs[position]
-            if layout.is_scalar:
+            if type(self.outputs[position]) is not int and layout.is_scalar:
                 result = PyArray_Scalar(buffers[first_output + position], layout.dtype, NULL)
                 results[first_result + position] = result
         return 0

@@ -57,6 +57,11 @@ cdef inline void count_work(Context* context, double work) noexcept nogil:
         check_signals(context)
 
 
+cdef inline bint has_to_stop(Context* context, Py_ssize_t chunk) noexcept nogil:
+    """Python would not have gone on past an error in an earlier chunk."""
+    return context.cancelled or (context.fault.describe != NULL and context.fault.chunk < chunk)
+
+
 cdef inline int raise_any_error(Context* context) except -1 nogil:
     """That of a signal handler, or the fault that a kernel has found."""
     if context.cancelled:

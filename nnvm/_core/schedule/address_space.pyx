@@ -80,7 +80,7 @@ cdef class Layout:
     cdef bind_program(self, AddressSpace memory, layouts):
         """The variables and outputs become those of the program."""
         cdef Schedule schedule = self.schedule
-        cdef dict inputs = {}
+        cdef dict inputs = {}, donors = {}
         cdef list outputs = []
         cdef TensorType type
         cdef Placement placement
@@ -95,12 +95,19 @@ cdef class Layout:
             if not (layout.aligned and layout.dtype.isnative):
                 self.foreign[entry] = layout.dtype
             inputs[node] = FIRST_ARGUMENT + len(memory.inputs), 0
+            if self.storage_ids[entry] >= 0:
+                donors[self.storage_ids[entry]] = len(memory.inputs)
             memory.variables.append(node)
             memory.inputs.append(layout)
         for output in schedule.index.outputs:
             entry = schedule.index.entry_id(output)
             type, placement = schedule.type_of(entry), schedule.placements[entry]
             strides = placement.strides
+            donor = donors.get(self.storage_ids[placement.base])
+            if donor is not None:
+                outputs.append(None)
+                memory.outputs.append(donor)
+                continue
             if placement.base != entry:
                 strides = compact_strides(type.shape, type.itemsize)
             outputs.append((FIRST_ARGUMENT + len(memory.inputs) + len(memory.outputs), 0))

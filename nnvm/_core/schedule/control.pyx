@@ -182,9 +182,8 @@ cdef class _Loop:
             region.sync(place, WRITE_BACK)
         for place in self.stacks:
             region.sync(place, WRITE_BACK | FORGET)
-        cdef int budget = emitter.load_budget(), counter = NONE
+        cdef int counter = NONE
         cdef double work_before = emitter.loop.work
-        cdef bint had_polled = emitter.has_polled
 
         if plan_test is None:
             counter = builder.begin_for(
@@ -193,7 +192,6 @@ cdef class _Loop:
         else:
             builder.add(instruction(Opcode.LOOP, Type.VOID, 1, NONE, NONE, NONE))
         cdef list phis = [[builder.phi(value) for value in values] for values in initial]
-        budget, emitter.has_polled = builder.phi(budget), False
         region.enter()
         cdef list inputs = list(self.fixed), outputs = []
         for result, values, is_in_place in zip(self.results, phis, in_place):
@@ -215,18 +213,10 @@ cdef class _Loop:
         emitter.loop.work = work_before + (
             work * self.rounds if plan_test is None else work + UNKNOWN_WORK
         )
-        # The budget stays in a register, unless a loop inside needs it too.
-        cdef bint is_long = plan_test is not None or work * self.rounds > POLL_BUDGET
-        cdef bint keeps_budget = is_long and not emitter.has_polled
-        if is_long and not keeps_budget:
-            emitter.store_budget(emitter.spend(emitter.load_budget(), work))
-        value = emitter.spend(budget, work) if keeps_budget else budget
-        builder.code[budget].operands[1] = value
+        if plan_test is not None or work * self.rounds > POLL_BUDGET:
+            emitter.spend(work)
         builder.end()
         cdef list finals = [[builder.result(phi) for phi in values] for values in phis]
-        if keeps_budget:
-            emitter.store_budget(builder.result(budget))
-        emitter.has_polled |= had_polled
         emitter.held = region.outside
         for result, values in zip(self.results, finals):
             if _is_tiny(result):

@@ -12,7 +12,7 @@ cdef class Emitter:
     cdef AddressSpace memory
     cdef Loop loop
     cdef dict pointers, held
-    cdef bint runs_tasks, has_polled
+    cdef bint runs_tasks
 
     cdef int field(self, Py_ssize_t offset) except -1
     cdef int pointer(self, Py_ssize_t buffer) except -1
@@ -23,9 +23,8 @@ cdef class Emitter:
     cdef int sync_all(self) except -1
     cdef int call(self, size_t callout, callee, int argument) except -1
     cdef int call_task(self, Task task) except -1
-    cdef int load_budget(self) except -1
-    cdef int store_budget(self, int budget) except -1
-    cdef int spend(self, int budget, double work) except -1
+    cdef int poll(self, int work) except -1
+    cdef int spend(self, double work) except -1
     cdef int _sync_line(self, tuple key, low, high, int action) except -1
 
 

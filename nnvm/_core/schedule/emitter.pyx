@@ -5,7 +5,7 @@ cimport cython
 from nnvm._core.loops.builder cimport Builder
 from nnvm._core.loops.callouts cimport run_task
 from nnvm._core.loops.ir cimport INVARIANT, NONE, Instruction, Opcode, Type, instruction, size_of
-from nnvm._core.runtime.loop cimport BUDGET_FIELD, BUFFERS_FIELD, POLL_BUDGET, Loop
+from nnvm._core.runtime.loop cimport BUFFERS_FIELD, POLL_BUDGET, Loop
 from nnvm._core.runtime.task cimport CACHE_LINE, CONSTANTS, SCRATCH, Task
 from nnvm._core.schedule.address_space cimport AddressSpace
 
@@ -124,16 +124,10 @@ cdef class Emitter:
         self.runs_tasks = True
         return self.call(<size_t>run_task, task, builder.frame())
 
-    # The budget is the work that is left until signals are next handled.
+    cdef int poll(self, int work) except -1:
+        """Signals are handled each time that enough work has been done."""
+        return self.builder.add(instruction(Opcode.POLL, Type.VOID, 1, work, NONE, NONE))
 
-    cdef int load_budget(self) except -1:
-        return self.builder.load(Type.I64, self.builder.frame(), BUDGET_FIELD)
-
-    cdef int store_budget(self, int budget) except -1:
-        self.has_polled = True
-        return self.builder.store(self.builder.frame(), BUDGET_FIELD, budget)
-
-    cdef int spend(self, int budget, double work) except -1:
-        cdef Instruction made = instruction(Opcode.POLL, Type.I64, 1, budget, NONE, NONE)
-        made.immediate = <Py_ssize_t>min(max(work, 1), POLL_BUDGET + 1)
-        return self.builder.add(made)
+    cdef int spend(self, double work) except -1:
+        work = min(max(work, 1), POLL_BUDGET + 1)
+        return self.poll(self.builder.constant(Type.I64, <Py_ssize_t>work))

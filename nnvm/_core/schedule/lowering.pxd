@@ -18,6 +18,7 @@ cdef class Lowering:
     cdef list tasks
     cdef dict known_forms
     cdef int depth
+    cdef bint is_in_thread
 
     cdef add_steps(self, Layout layout)
     cdef add(self, job)

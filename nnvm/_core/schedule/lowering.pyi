@@ -7,8 +7,9 @@ from nnvm._core.runtime.program import ArrayLayout, Program
 from nnvm._core.runtime.task import Task
 from nnvm._core.schedule.address_space import Layout
 from nnvm._core.schedule.nest import Nest
+from nnvm._core.schedule.schedule import Step
 
-_LowerCall: TypeAlias = Callable[[Lowering, Layout, Node], Iterable[Nest | Task]]
+_LowerCall: TypeAlias = Callable[[Lowering, Layout, Step], Iterable[Nest | Task]]
 
 def lower(
     layout: Layout,

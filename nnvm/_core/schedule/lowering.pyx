@@ -26,7 +26,7 @@ from nnvm._core.runtime.program import Program
 def lower(Layout layout not None, layouts, lower_call, list listings=None):
     """The program of a schedule, and the variables that it takes.
 
-    `layouts` has those of the variables not in C order. `lower_call(lowering, layout, node)` gives
+    `layouts` has those of the variables not in C order. `lower_call(lowering, layout, step)` gives
     the nests and tasks of a node that runs by itself. For `listings`, see `Compiler`.
     """
     cdef Lowering lowering = Lowering(lower_call, Compiler(current_target(), listings))
@@ -55,7 +55,7 @@ cdef class Lowering:
         for step in layout.schedule.steps:
             earlier = len(self.tasks)
             if step.call is not None:
-                for job in self.lower_call(self, layout, step.call):
+                for job in self.lower_call(self, layout, step):
                     self.add(job)
             if step.extents is not None and 0 not in step.extents:
                 self.add_nest(nest_of_group(layout, step, self.known_forms))
@@ -89,6 +89,8 @@ cdef class Lowering:
         if not stages:
             return
         choose_blocks(tiling, nest, target, lay_out_scratch(stages, nest, tiling, True))
+        if self.is_in_thread:
+            tiling.chunks, tiling.split_axis = 1, -1
         cdef Py_ssize_t frame_bytes = lay_out_scratch(stages, nest, tiling, False)
         before, after = prepare_totals(nest, tiling, self.memory)
         for other in before + pack_operands(nest, tiling, self.memory):

@@ -16,5 +16,10 @@ class _Step(Protocol):
 _StepT = TypeVar("_StepT", bound=_Step)
 
 def plan_storage(
-    steps: list[_StepT], sizes: list[int], results: set[int], heirs: dict[int, int] | None = None
+    steps: list[_StepT],
+    sizes: list[int],
+    results: set[int],
+    heirs: dict[int, int] | None = None,
+    lineages: dict[int, set[int]] | None = None,
+    apart: set[int] | None = None,
 ) -> tuple[list[int], list[int], dict[int, int]]: ...

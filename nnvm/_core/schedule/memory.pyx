@@ -10,12 +10,16 @@ UNKNOWN_SIZE = -3
 cdef Py_ssize_t _BORROW_FROM_BYTES = 65536
 
 
-def plan_storage(list steps not None, list sizes not None, set results not None, dict heirs=None):
+def plan_storage(
+    list steps not None, list sizes not None, set results not None, dict heirs=None,
+    dict lineages=None, set apart=None,
+):
     """A storage id for each entry, the size of each storage, and what was overwritten in place.
 
     Each step has `reads`, `writes` and `reuses`, as in a schedule. `sizes` holds each entry's
     bytes. The entries in `results` outlive the run, and each fills its storage exactly.
     `heirs` has the inputs that may be overwritten, each with the one result that may end there.
+    For some, `lineages` has the only entries that may do so. Those `apart` share no storage.
     """
     cdef dict last_step = dict.fromkeys(heirs or (), -1)
     cdef Py_ssize_t position
@@ -34,11 +38,16 @@ def plan_storage(list steps not None, list sizes not None, set results not None,
     for entry, heir in (heirs or {}).items():
         storage_ids[entry] = pool.take(sizes[entry], True)
         heir_of_storage[storage_ids[entry]] = heir
+    cdef dict admitted = {storage_ids[entry]: line for entry, line in (lineages or {}).items()}
+    for entry in apart or ():
+        storage_ids[entry] = pool.take(sizes[entry], True)
     for position, step in enumerate(steps):
         for entry, lender in step.reuses:
             if last_step.get(lender) != position or lender in released:
                 continue
             if storage_ids[entry] != NO_STORAGE:
+                continue
+            if entry not in admitted.get(storage_ids[lender], (entry,)):
                 continue
             if entry in results and heir_of_storage.get(storage_ids[lender], entry) != entry:
                 continue

@@ -90,7 +90,7 @@ cdef class _Writer(Cursor):
                 self.write_stage()
         if tiling.work / tiling.chunks > POLL_BUDGET // 4:
             work = self.nest.cost() * tiling.block(tiling.lane_axis) * tiling.block(tiling.row_axis)
-            self.emitter.store_budget(self.emitter.spend(self.emitter.load_budget(), work))
+            self.emitter.spend(work)
         while self.opened:
             self.close_loop([])
 

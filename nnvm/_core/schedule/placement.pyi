@@ -9,5 +9,6 @@ def place_entries(
     layouts: Mapping[Node, ArrayLayout],
     outputs_in_c_order: Iterable[int] = (),
     overwritable: Iterable[Node] = (),
+    output_strides: Mapping[int, tuple[int, ...]] | None = None,
 ) -> None: ...
 def place_alias(node: Node, source: Placement) -> Placement | None: ...

@@ -10,11 +10,14 @@ from nnvm._core.schedule.schedule import compact_strides
 from nnvm.errors import PassError
 
 
-def place_entries(Schedule schedule not None, layouts, outputs_in_c_order=(), overwritable=()):
+def place_entries(
+    Schedule schedule not None, layouts, outputs_in_c_order=(), overwritable=(), output_strides=None
+):
     """Completes `schedule`. `layouts` holds the `ArrayLayout` of each variable not in C order.
 
     An output follows the order of its loop, unless its position is in `outputs_in_c_order`.
-    Results may take the memory of the variables in `overwritable`.
+    Results may take the memory of the variables in `overwritable`. `output_strides` has those of
+    the outputs, by position, that go to a place that is given.
     """
     cdef _Placer placer = _Placer(schedule, overwritable)
     cdef Py_ssize_t entry
@@ -28,6 +31,9 @@ def place_entries(Schedule schedule not None, layouts, outputs_in_c_order=(), ov
             placer.allocate(entry, None)
         elif node.op.fusion == Fusion.RESHAPE:
             placer.fix_c_order(entry)
+    for position, strides in (output_strides or {}).items():
+        entry = schedule.index.entry_id(schedule.index.outputs[position])
+        schedule.placements[entry] = Placement(entry, 0, strides)
     for position in outputs_in_c_order:
         output = schedule.index.outputs[position]
         if output.node.op.fusion != Fusion.RESHAPE:
@@ -109,11 +115,15 @@ cdef class _Placer:
             self.place_group(step)
             step.order = tuple(range(len(step.extents)))
         step.writes.extend([self.schedule.index.entry_id(result) for result in step.call.outputs])
-        if not step.call.op.overwrites or step.reads.count(step.reads[0]) > 1:
-            return
-        cdef Placement old = self.find_entry(step.call.inputs[0]), new = self.find(step.writes[0])
-        if self.may_lend(old.base) and self.footprint(old) == self.footprint(new):
-            step.reuses.append((new.base, old.base))
+        cdef list pairs = step.call.op.overwritten(step.call)
+        cdef Placement old, new
+        for position, output in pairs:
+            old, new = self.find_entry(step.call.inputs[position]), self.find(step.writes[output])
+            # Each input that is overwritten is first copied, unless it lends its memory.
+            copies = [step.reads[other] for other, _ in pairs].count(old.base)
+            is_free = self.may_lend(old.base) and step.reads.count(old.base) == copies
+            if is_free and self.footprint(old) == self.footprint(new):
+                step.reuses.append((new.base, old.base))
 
     cdef place_group(self, Step step):
         cdef Py_ssize_t rank = len(step.extents), position

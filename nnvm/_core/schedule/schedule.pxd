@@ -24,7 +24,7 @@ cdef class Step:
     cdef readonly Node call
     cdef readonly tuple extents, order, operands
     cdef readonly int row_axis
-    cdef readonly list members, reads, writes, reuses
+    cdef readonly list members, reads, writes, reuses, notes
 
     cdef bint precedes(self, Step other) noexcept
 

@@ -29,6 +29,7 @@ class Step:
     reads: list[int]
     writes: list[int]
     reuses: list[tuple[int, int]]
+    notes: list[str]
     def running_order(self) -> tuple[int, int, int]: ...
 
 @final

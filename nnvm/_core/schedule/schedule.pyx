@@ -15,13 +15,13 @@ cdef class Step:
 
     Every tile of a group holds all of `row_axis`, if it has one. `order` lists the axes from the
     outermost in memory. `reads` and `writes` are the entries whose memory it touches, and `reuses`
-    the `(written, read)` pairs that could share theirs.
+    the `(written, read)` pairs that could share theirs. `notes` are for `explain`.
     """
 
     def __cinit__(self, Py_ssize_t phase, Py_ssize_t depth, Py_ssize_t serial):
         self.phase, self.depth, self.serial = phase, depth, serial
         self.row_axis = -1
-        self.members, self.reads, self.writes, self.reuses = [], [], [], []
+        self.members, self.reads, self.writes, self.reuses, self.notes = [], [], [], [], []
 
     cdef bint precedes(self, Step other) noexcept:
         if self.phase != other.phase:

@@ -46,8 +46,13 @@ def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) ->
     capture.codes.append(code)
     real_cells = real.__closure__ or ()
     new_cells = [cell for cell in real_cells if not capture.knows(cell)]
-    cells = _view_cells(capture, real)
-    function = FunctionType(code, namespace, real.__name__, None, cells)
+    cells = dict(zip(code.co_freevars, _view_cells(capture, real), strict=True))
+    running = code
+    if namespace is not real.__globals__:
+        running, more = capture.substitutes.rewritten(code, real.__globals__)
+        cells |= more
+    closure = tuple(cells[name] for name in running.co_freevars)
+    function = FunctionType(running, namespace, real.__name__, None, closure)
     function.__qualname__ = real.__qualname__
     capture.remember(real, function)  # Before its cells, which may lead back to it.
     for name, cell in zip(code.co_freevars, real_cells, strict=True):

@@ -1,6 +1,7 @@
 """The tape of reads that later calls replay, and the values it can compare."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import CellType, CodeType
 from typing import Any, Protocol
 
 import numpy as np
@@ -54,6 +55,11 @@ class Substitutes(Protocol):
 
     def for_call(self, cls: type, /) -> Any:
         """What it gets for a library's class that it is about to call, or None."""
+
+    def rewritten(
+        self, code: CodeType, namespace: Mapping[str, object]
+    ) -> tuple[CodeType, dict[str, CellType]]:
+        """The code to run in the place of a user's, and the cells of its further free variables."""
 
 
 class Tape:

@@ -1,17 +1,27 @@
 """Lowers the nodes that run by themselves to nests and tasks."""
 
-from nnvm._core.graph.node import Node
 from nnvm._core.kernels.callback import PythonCall
 from nnvm._core.kernels.kernel import Kernel
 from nnvm._core.schedule.address_space import Layout
 from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm._core.schedule.lowering import Lowering
+from nnvm._core.schedule.schedule import Step
 from nnvm.ir import work
-from nnvm.passes.lowering import borrowed_products, control, convolutions, pieces, products, sparse
+from nnvm.passes.lowering import (
+    borrowed_products,
+    control,
+    convolutions,
+    pieces,
+    products,
+    regions,
+    sparse,
+)
 
 
-def lower_call(lowering: Lowering, layout: Layout, node: Node) -> list[Job]:
+def lower_call(lowering: Lowering, layout: Layout, step: Step) -> list[Job]:
     """Loops and branches go straight into the function that is being written."""
+    node = step.call
+    assert node is not None
     site = CallSite(lowering, layout, node)
     match description := node.op.kernel(node):
         case Kernel():
@@ -40,6 +50,8 @@ def lower_call(lowering: Lowering, layout: Layout, node: Node) -> list[Job]:
             control.lower_while(description, site)
         case work.Cond():
             control.lower_cond(description, site)
+        case work.Statements():
+            step.notes[:] = regions.lower_region(description.region, site)
         case _:
             raise NotImplementedError(f"no lowering of {type(description).__name__}")
     return []

@@ -1,0 +1,10 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+@final
+class GrowingMemory:
+    def __new__(cls, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> GrowingMemory: ...
+    def address(self) -> np.int64: ...
+    def to_array(self, length: int) -> NDArray[np.generic]: ...

@@ -1,0 +1,1 @@
+"""Traces the loops and branches of rewritten code into regions of statements."""

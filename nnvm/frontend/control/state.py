@@ -1,0 +1,211 @@
+"""The Python objects that a block can reach, so that what it changes is seen and can be undone."""
+
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from types import CellType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnvm.frontend.capture import layout
+from nnvm.frontend.capture.classes import ShadowType
+from nnvm.frontend.capture.origin import package_of
+from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
+from nnvm.frontend.syntax import HELPER
+
+
+class _Unbound:
+    def __repr__(self) -> str:
+        return "<unbound>"
+
+
+UNBOUND = _Unbound()
+
+_SIMPLE = frozenset([int, float, bool, str, complex, type(None), _Unbound, range, bytes])
+# These may be read, and a change to one cannot be compiled.
+_COPIED = (set, collections.deque, bytearray)
+
+Contents = Mapping[Hashable, object]
+
+
+class Slot(NamedTuple):
+    """A variable, an item or an attribute. `owner` is the id of the cell or container."""
+
+    owner: int
+    key: Hashable = None
+
+
+class Stateful:
+    """One of nnvm's stand-ins, whose attributes in `_carried` change as a variable does."""
+
+    __slots__ = ()
+    _carried: tuple[str, ...] = ()
+
+
+class State:
+    """It stops at the stand-ins for captured objects, which refuse all changes."""
+
+    def __init__(self, roots: Iterable[object], is_stand_in: Callable[[object], bool]) -> None:
+        self.cells: dict[str, Slot] = {}
+        self._owners: dict[int, tuple[object, Contents]] = {}
+        self._copies: list[tuple[object, object]] = []
+        pending = [root for root in roots if root is not None]
+        for root in pending:
+            pending += (
+                getattr(root, "roots", ())
+                if type(root).__module__.startswith("nnvm.") and callable(root)
+                else ()
+            )
+            if type(root) is FunctionType:
+                cells = zip(root.__code__.co_freevars, root.__closure__ or (), strict=True)
+                self.cells |= {name: Slot(id(cell)) for name, cell in cells if name != HELPER}
+        seen: set[int] = set()
+        while pending:
+            value = pending.pop()
+            if type(value) not in _SIMPLE and id(value) not in seen and not is_stand_in(value):
+                seen.add(id(value))
+                pending += self._enter(value)
+
+    def _enter(self, value: object) -> Iterable[object]:
+        if type(value) is FunctionType:
+            return (*(value.__closure__ or ()), *(value.__defaults__ or ()))
+        if (contents := _contents_of(value)) is not None:
+            self._owners[id(value)] = value, contents
+            return contents.values()
+        kind = type(value)
+        if issubclass(kind, tuple):
+            return tuple.__iter__(value)  # type: ignore[arg-type]
+        if type(value) is MethodType:
+            return value.__func__, value.__self__
+        if type(value) is functools.partial:
+            return value.func, value.args, value.keywords
+        if kind is type(len):
+            return (value.__self__,)  # type: ignore[attr-defined]
+        if issubclass(kind, _COPIED) or kind is np.ndarray:
+            self._copies.append((value, value.copy()))  # type: ignore[attr-defined]
+        elif hasattr(kind, "__next__"):
+            raise NotCompilable("it can reach an iterator, whose progress cannot be seen")
+        return ()
+
+    def holds(self, value: object) -> bool:
+        return id(value) in self._owners
+
+    def before(self, slot: Slot) -> object:
+        return self._owners[slot.owner][1].get(slot.key, UNBOUND)
+
+    def get(self, slot: Slot) -> object:
+        contents = _contents_of(self._owners[slot.owner][0])
+        assert contents is not None
+        return contents.get(slot.key, UNBOUND)
+
+    def set(self, slot: Slot, value: object) -> None:
+        _assign(self._owners[slot.owner][0], slot.key, value)
+
+    def keep(self, slot: Slot, value: object) -> None:
+        """Sets it, and takes that as how it was."""
+        self.set(slot, value)
+        owner = self._owners[slot.owner][0]
+        self._owners[slot.owner] = owner, _contents_of(owner) or {}
+
+    def changes(self, layout_of: Callable[[object], object]) -> list[Slot]:
+        """`layout_of` describes an item that a list has gained."""
+        changed = []
+        for number, (owner, before) in self._owners.items():
+            now = _contents_of(owner) or {}
+            if len(now) != len(before) or (
+                type(owner) is not CellType and now.keys() != before.keys()
+            ):
+                if type(owner) is list:
+                    raise NeedsMemory(owner, *map(layout_of, owner[len(before) :]))
+                raise NotCompilable(
+                    f"it adds to a {type(owner).__name__}, or removes from it", True
+                )
+            changed += [Slot(number, key) for key, old in before.items() if now[key] is not old]
+        for value, copy in self._copies:
+            if not _are_equal(value, copy):
+                raise NotCompilable(f"it changes a {type(value).__name__}")
+        return changed
+
+    def restore(self) -> None:
+        for owner, before in self._owners.values():
+            if issubclass(type(owner), list):
+                list.__setitem__(owner, slice(None), before.values())  # type: ignore[call-overload]
+                continue
+            now = _contents_of(owner) or {}
+            for key in now.keys() - before.keys():
+                _assign(owner, key, UNBOUND)
+            for key, old in before.items():
+                if now.get(key, UNBOUND) is not old:
+                    _assign(owner, key, old)
+        for value, copy in self._copies:
+            _refill(value, copy)
+
+    def setters_of(self, value: object) -> list[Callable[[object], None]]:
+        """One for each variable, item or attribute that held it."""
+        return [
+            functools.partial(_assign, owner, key)
+            for owner, contents in self._owners.values()
+            for key, held in contents.items()
+            if held is value
+        ]
+
+    def release(self) -> None:
+        """Lets go of all that it has seen, so that other references can be counted."""
+        self._owners.clear()
+
+
+def _contents_of(value: object) -> Contents | None:
+    if type(value) is CellType:
+        try:
+            return {None: value.cell_contents}
+        except ValueError:
+            return {None: UNBOUND}
+    kind = type(value)
+    if issubclass(kind, Stateful):
+        return {name: getattr(value, name) for name in kind._carried}
+    if issubclass(kind, list):
+        return dict(enumerate(list.__iter__(value)))  # type: ignore[arg-type]
+    if issubclass(kind, dict):
+        return dict(dict.items(value))  # type: ignore[arg-type]
+    is_users = isinstance(kind, ShadowType) or "<locals>" in kind.__qualname__
+    if (is_users or package_of(kind.__module__) == "types") and not issubclass(kind, tuple | type):
+        return layout.fields_of(value)  # type: ignore[return-value]
+    return None
+
+
+def _assign(owner: object, key: Hashable, value: object) -> None:
+    if type(owner) is CellType:
+        owner.cell_contents = value
+        if value is UNBOUND:
+            del owner.cell_contents
+    elif issubclass(type(owner), list | dict):
+        base: Any = list if issubclass(type(owner), list) else dict
+        if value is UNBOUND:
+            base.__delitem__(owner, key)
+        else:
+            base.__setitem__(owner, key, value)
+    elif value is UNBOUND:
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(owner, str(key))
+    else:
+        layout.set_field(owner, str(key), value)
+
+
+def _are_equal(value: object, copy: object) -> bool:
+    if isinstance(value, np.ndarray) and isinstance(copy, np.ndarray):
+        return value.tobytes() == copy.tobytes()
+    if isinstance(value, collections.deque) and isinstance(copy, collections.deque):
+        return list(map(id, value)) == list(map(id, copy))
+    return value == copy
+
+
+def _refill(value: object, copy: object) -> None:
+    if _are_equal(value, copy):
+        return
+    if isinstance(value, np.ndarray | bytearray):
+        value[:] = copy  # type: ignore[call-overload]
+    elif isinstance(value, set | collections.deque):
+        value.clear()
+        (value.update if isinstance(value, set) else value.extend)(copy)  # type: ignore[arg-type]

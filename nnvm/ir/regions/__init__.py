@@ -1,0 +1,1 @@
+"""Python's loops and branches as statements in running order, over values and mutable buffers."""

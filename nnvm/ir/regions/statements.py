@@ -1,0 +1,424 @@
+"""The statements of a region. docs/control-flow.md shows them at work.
+
+Values are entries: pure nodes, over the variables that statements define. A statement reads or
+writes memory, checks something, or holds blocks of other statements.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeAlias
+
+from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.source import Source
+from nnvm.ir.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+Rewrite: TypeAlias = Callable[[Entry], Entry]
+
+
+class Buffer:
+    """Memory for an array, or a pointer to it. Only an input may have other strides than these."""
+
+    __slots__ = ("dtype", "shape", "strides")
+
+    def __init__(self, dtype: DType, shape: Shape, strides: Shape | None = None) -> None:
+        self.dtype, self.shape = dtype, shape
+        self.strides = strides or tuple(
+            dtype.itemsize * math.prod(max(size, 1) for size in shape[dim + 1 :])
+            for dim in range(len(shape))
+        )
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_compact(self) -> bool:
+        return whole_strides(self) == whole_strides(Buffer(self.dtype, self.shape))
+
+
+def whole_strides(buffer: Buffer, strides: Shape | None = None) -> Shape:
+    """With 0 for each dimension in which there is no step to take."""
+    pairs = zip(buffer.shape, strides or buffer.strides, strict=True)
+    return tuple(stride if size > 1 else 0 for size, stride in pairs)
+
+
+class View(NamedTuple):
+    """A part of a buffer, which lies inside it. Without a shape, it is one item.
+
+    Each dimension of the buffer has its start, and `(axis, step)` as in a window.
+    """
+
+    buffer: Buffer
+    starts: tuple[Entry, ...]
+    moves: tuple[tuple[int, int], ...]
+    shape: Shape
+
+    def rewritten(self, rewrite: Rewrite) -> "View":
+        return View(self.buffer, tuple(map(rewrite, self.starts)), self.moves, self.shape)
+
+    def strides(self, of_buffer: Shape | None = None) -> Shape:
+        strides = [0] * len(self.shape)
+        for (axis, step), stride in zip(self.moves, of_buffer or self.buffer.strides, strict=True):
+            if axis >= 0 and self.shape[axis] > 1:
+                strides[axis] += step * stride
+        return tuple(strides)
+
+
+# What comes out of a branch or goes round a loop: a scalar, or a pointer. None is never read.
+Flow: TypeAlias = Entry | View | None
+Target: TypeAlias = Node | Buffer
+
+
+def entries_in(flow: Flow) -> Sequence[Entry]:
+    if flow is None:
+        return ()
+    return flow.starts if isinstance(flow, View) else (flow,)
+
+
+def rewrite_flow(flow: Flow, rewrite: Rewrite) -> Flow:
+    if flow is None:
+        return None
+    return flow.rewritten(rewrite) if isinstance(flow, View) else rewrite(flow)
+
+
+class Join(NamedTuple):
+    """`result` is one of two flows: those of a branch's sides, or a loop's start and its round.
+
+    Inside a loop it is called `current`.
+    """
+
+    result: Target
+    first: Flow
+    second: Flow
+    current: Target | None = None
+
+    def rewritten(self, rewrite: Rewrite) -> "Join":
+        first, second = rewrite_flow(self.first, rewrite), rewrite_flow(self.second, rewrite)
+        return Join(self.result, first, second, self.current)
+
+
+class Statement:
+    __slots__ = ()
+
+    def operands(self) -> Sequence[Entry]:
+        """What it reads itself, without its blocks and joins."""
+        return ()
+
+    def rewritten(self, rewrite: Rewrite) -> Self:
+        """The same statement on other entries, in its blocks too."""
+        raise NotImplementedError
+
+
+Block: TypeAlias = list[Statement]
+
+
+def rewrite_block(block: Block, rewrite: Rewrite) -> Block:
+    return [statement.rewritten(rewrite) for statement in block]
+
+
+@dataclass(slots=True, eq=False)
+class Allocate(Statement):
+    """New memory, each time that it runs."""
+
+    buffer: Buffer
+    contents: Entry | None = None
+
+    def operands(self) -> Sequence[Entry]:
+        return entries_in(self.contents)
+
+    def rewritten(self, rewrite: Rewrite) -> "Allocate":
+        return Allocate(self.buffer, self.contents and rewrite(self.contents))
+
+
+@dataclass(slots=True, eq=False)
+class Alias(Statement):
+    """`buffer` starts where the view does, and has the same items in another shape."""
+
+    buffer: Buffer
+    view: View
+
+    def operands(self) -> Sequence[Entry]:
+        return self.view.starts
+
+    def rewritten(self, rewrite: Rewrite) -> "Alias":
+        return Alias(self.buffer, self.view.rewritten(rewrite))
+
+
+@dataclass(slots=True, eq=False)
+class Load(Statement):
+    """One that `is_safe` stays inside its buffer wherever its indices can be computed."""
+
+    result: Node
+    view: View
+    source: Source | None = None
+    is_safe: bool = False
+
+    def operands(self) -> Sequence[Entry]:
+        return self.view.starts
+
+    def rewritten(self, rewrite: Rewrite) -> "Load":
+        return Load(self.result, self.view.rewritten(rewrite), self.source, self.is_safe)
+
+
+@dataclass(slots=True, eq=False)
+class Store(Statement):
+    view: View
+    value: Entry
+    source: Source | None = None
+    is_safe: bool = False
+
+    def operands(self) -> Sequence[Entry]:
+        return (*self.view.starts, self.value)
+
+    def rewritten(self, rewrite: Rewrite) -> "Store":
+        return Store(self.view.rewritten(rewrite), rewrite(self.value), self.source, self.is_safe)
+
+
+@dataclass(slots=True, eq=False)
+class Compute(Statement):
+    """Marks where Python computed a value from arrays. It need not be computed any later."""
+
+    value: Entry
+
+    def operands(self) -> Sequence[Entry]:
+        return (self.value,)
+
+    def rewritten(self, rewrite: Rewrite) -> "Compute":
+        return Compute(rewrite(self.value))
+
+
+@dataclass(slots=True, eq=False)
+class ArrayWork(Statement):
+    """A graph that runs on whole arrays, as fused loops and kernels.
+
+    Each variable of the graph is a scalar or a view, and each output goes to a scalar variable or a
+    view. An output overlaps no input, unless it is the same view and is computed item by item. The
+    positions of those that overlap none are `fresh`.
+    """
+
+    inputs: list[tuple[Node, Entry | View]]
+    outputs: list[tuple[Entry, Node | View]]
+    fresh: frozenset[int]
+    source: Source | None = None
+
+    def operands(self) -> Sequence[Entry]:
+        places = [place for _, place in self.outputs if isinstance(place, View)]
+        return [
+            x for flow in (*(flow for _, flow in self.inputs), *places) for x in entries_in(flow)
+        ]
+
+    def rewritten(self, rewrite: Rewrite) -> "ArrayWork":
+        inputs = [
+            (node, flow.rewritten(rewrite) if isinstance(flow, View) else rewrite(flow))
+            for node, flow in self.inputs
+        ]
+        outputs = [
+            (entry, place.rewritten(rewrite) if isinstance(place, View) else place)
+            for entry, place in self.outputs
+        ]
+        return ArrayWork(inputs, outputs, self.fresh, self.source)
+
+
+@dataclass(slots=True, eq=False)
+class Check(Statement):
+    """Unless it `holds`, the program raises `describe(bits of the reported scalar)`."""
+
+    holds: Entry
+    reported: Entry
+    describe: Callable[[int], BaseException]
+
+    def operands(self) -> Sequence[Entry]:
+        return self.holds, self.reported
+
+    def rewritten(self, rewrite: Rewrite) -> "Check":
+        return Check(rewrite(self.holds), rewrite(self.reported), self.describe)
+
+
+@dataclass(slots=True, eq=False)
+class Call(Statement):
+    """Calls Python with the values of scalars. The function may raise."""
+
+    function: Callable[..., object]
+    arguments: tuple[Entry, ...]
+    source: Source | None = None
+
+    def operands(self) -> Sequence[Entry]:
+        return self.arguments
+
+    def rewritten(self, rewrite: Rewrite) -> "Call":
+        return Call(self.function, tuple(map(rewrite, self.arguments)), self.source)
+
+
+@dataclass(slots=True, eq=False)
+class Reserve(Statement):
+    """`buffer` is the memory of a list, grown if need be to hold `count` rows.
+
+    `owner` is the address of the `GrowingMemory`, which outlives the region.
+    """
+
+    buffer: Buffer
+    owner: Entry
+    count: Entry
+    source: Source | None = None
+
+    def operands(self) -> Sequence[Entry]:
+        return self.owner, self.count
+
+    def rewritten(self, rewrite: Rewrite) -> "Reserve":
+        return Reserve(self.buffer, rewrite(self.owner), rewrite(self.count), self.source)
+
+
+@dataclass(slots=True, eq=False)
+class If(Statement):
+    condition: Entry
+    if_true: Block
+    if_false: Block
+    joins: list[Join]
+
+    def operands(self) -> Sequence[Entry]:
+        return (self.condition,)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.if_true, self.if_false
+
+    def with_blocks(self, blocks: Sequence[Block], joins: list[Join]) -> "If":
+        return If(self.condition, blocks[0], blocks[1], joins)
+
+    def rewritten(self, rewrite: Rewrite) -> "If":
+        return If(
+            rewrite(self.condition),
+            rewrite_block(self.if_true, rewrite),
+            rewrite_block(self.if_false, rewrite),
+            [join.rewritten(rewrite) for join in self.joins],
+        )
+
+
+@dataclass(slots=True, eq=False)
+class For(Statement):
+    """The counter goes up by one from `start` to before `stop`, in at most `most_rounds`.
+
+    With `any_order`, sums of floats that it carries may be regrouped. The planner sets
+    `has_lanes` and `has_threads`.
+    """
+
+    counter: Node
+    start: Entry
+    stop: Entry
+    body: Block
+    joins: list[Join]
+    most_rounds: int
+    source: Source | None = None
+    any_order: bool = False
+    has_lanes: bool = False
+    has_threads: bool = False
+
+    def operands(self) -> Sequence[Entry]:
+        return self.start, self.stop
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+    def with_blocks(self, blocks: Sequence[Block], joins: list[Join]) -> "For":
+        return replace(self, body=blocks[0], joins=joins)
+
+    def rewritten(self, rewrite: Rewrite) -> "For":
+        return replace(
+            self,
+            start=rewrite(self.start),
+            stop=rewrite(self.stop),
+            body=rewrite_block(self.body, rewrite),
+            joins=[join.rewritten(rewrite) for join in self.joins],
+        )
+
+
+@dataclass(slots=True, eq=False)
+class While(Statement):
+    """Each round runs `test`, and then leaves the loop unless the condition holds."""
+
+    test: Block
+    condition: Entry
+    body: Block
+    joins: list[Join]
+    source: Source | None = None
+
+    def operands(self) -> Sequence[Entry]:
+        return (self.condition,)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.test, self.body
+
+    def with_blocks(self, blocks: Sequence[Block], joins: list[Join]) -> "While":
+        return While(blocks[0], self.condition, blocks[1], joins, self.source)
+
+    def rewritten(self, rewrite: Rewrite) -> "While":
+        return While(
+            rewrite_block(self.test, rewrite),
+            rewrite(self.condition),
+            rewrite_block(self.body, rewrite),
+            [join.rewritten(rewrite) for join in self.joins],
+            self.source,
+        )
+
+
+Loop: TypeAlias = For | While
+Compound: TypeAlias = If | For | While
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Each statement, before those that it holds."""
+    pending = block[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if isinstance(statement, Compound):
+            for inner in reversed(statement.blocks):
+                pending += inner[::-1]
+
+
+def targets_of(statement: Statement) -> Sequence[Target]:
+    """The variables and buffers that it defines itself."""
+    if isinstance(statement, Load):
+        return (statement.result,)
+    if isinstance(statement, Allocate | Alias | Reserve):
+        return (statement.buffer,)
+    if isinstance(statement, ArrayWork):
+        return [place for _, place in statement.outputs if isinstance(place, Node)]
+    if not isinstance(statement, Compound):
+        return ()
+    targets = [x for join in statement.joins for x in (join.current, join.result) if x is not None]
+    return [statement.counter, *targets] if isinstance(statement, For) else targets
+
+
+class Region:
+    """The body of a node. Each input is a scalar's variable or an array's buffer.
+
+    `updated` has the positions of the inputs that it writes to, whose new contents are its first
+    outputs. `results` follow, and then a token that later regions and the stage wait for.
+
+    The inputs in `shared` are the caller's arrays, which may overlap. They are written directly.
+    Those in `blank` come from `np.empty`.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Target],
+        body: Block,
+        updated: Sequence[int],
+        results: Sequence[Entry | View],
+        shared: Sequence[int] = (),
+        blank: Sequence[int] = (),
+    ) -> None:
+        self.inputs, self.body, self.updated = inputs, body, updated
+        self.results, self.shared, self.blank = results, shared, blank
+
+    @property
+    def outputs(self) -> list[Target | Entry | View]:
+        return [*(self.inputs[position] for position in self.updated), *self.results]
+
+    def __repr__(self) -> str:
+        return f"<region of {sum(1 for _ in walk(self.body))} statements>"

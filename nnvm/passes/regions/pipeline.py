@@ -1,0 +1,75 @@
+"""The order of the passes, from a region as it was traced to one that is ready to be lowered."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.rules import Lower
+from nnvm.ir.regions.aliases import Aliases
+from nnvm.ir.regions.statements import Block, Buffer, Load, Region, Shape, Store, View
+from nnvm.ops.region import new_value, whole
+from nnvm.passes.regions.array_work import gather_array_work
+from nnvm.passes.regions.costs import Costs
+from nnvm.passes.regions.dead_code import drop_dead_code
+from nnvm.passes.regions.forwarding import forward_values
+from nnvm.passes.regions.planning import Planner
+from nnvm.passes.regions.promotion import carry_stores, promote_items
+from nnvm.passes.regions.recurrences import solve_recurrences
+from nnvm.passes.regions.tiny_arrays import spell_out_tiny_arrays
+from nnvm.passes.regions.transformer import Transformer
+from nnvm.passes.regions.values import is_array_work
+from nnvm.passes.simplification import simplification_rule
+from nnvm.symbolic.graph import Graph
+
+
+class Plan(NamedTuple):
+    """The body ends by storing the region's results in `results`."""
+
+    body: Block
+    results: list[Buffer]
+    aliases: Aliases
+    costs: Costs
+    notes: list[str]
+
+
+def plan_region(region: Region, strides: Mapping[Buffer, Shape], vector_bytes: int) -> Plan:
+    """`strides` are those that the inputs really have."""
+    body = list(region.body)
+    results = [_stored(result, body) for result in region.results]
+    kept = [region.inputs[position] for position in (*region.updated, *region.shared)]
+    lasting = [x for x in (*kept, *results) if isinstance(x, Buffer)]
+    simplify = simplification_rule(Graph([]), _lower_scalars)
+
+    def aliases_in(body: Block) -> Aliases:
+        return Aliases([*region.inputs, *results], body, region.shared)
+
+    body = Transformer(simplify).block(body)
+    aliases = aliases_in(body)
+    body = spell_out_tiny_arrays(drop_dead_code(body, aliases, lasting), aliases)
+    body = forward_values(body, aliases_in(body), simplify)
+    aliases = aliases_in(body)
+    body = gather_array_work(drop_dead_code(body, aliases, lasting), aliases)
+    body = forward_values(promote_items(body, aliases), aliases, simplify)
+    body = solve_recurrences(drop_dead_code(body, aliases, lasting))
+    planner = Planner(aliases, strides, vector_bytes)
+    body = planner.block(drop_dead_code(body, aliases, lasting))
+    body = forward_values(carry_stores(body, aliases), aliases, simplify)
+    body = drop_dead_code(body, aliases, lasting)
+    return Plan(body, results, aliases, planner.costs, planner.notes(body))
+
+
+def _stored(result: Entry | View, body: Block) -> Buffer:
+    if isinstance(result, View):
+        body.append(Load(value := new_value(result.buffer.dtype, result.shape), result))
+        result = value
+    buffer = Buffer(result.dtype, result.shape)
+    body.append(Store(whole(buffer), result, is_safe=True))
+    return buffer
+
+
+_LOWER = Lower()
+
+
+def _lower_scalars(node: Node) -> Entry | None:
+    """Whole arrays are lowered with their graphs."""
+    return None if node.op.lower is None or is_array_work(node) else _LOWER(node)

@@ -1,0 +1,233 @@
+"""Chooses the loops that get lanes and threads, and says why the others do not."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from nnvm._core.graph.node import Entry, Fusion
+from nnvm._core.graph.source import Source
+from nnvm.ir.regions.affine import Affines
+from nnvm.ir.regions.aliases import Aliases
+from nnvm.ir.regions.statements import (
+    Alias,
+    Allocate,
+    ArrayWork,
+    Block,
+    Buffer,
+    Call,
+    Compound,
+    For,
+    Join,
+    Reserve,
+    Shape,
+    Statement,
+    While,
+    walk,
+)
+from nnvm.passes.regions.costs import Costs
+from nnvm.passes.regions.dependence import Conflict, Dependence
+from nnvm.passes.regions.distribution import Split
+from nnvm.passes.regions.loop_body import LoopBody
+from nnvm.passes.regions.recurrences import reduction_of, with_terms
+from nnvm.passes.regions.transformer import Transformer
+from nnvm.passes.regions.values import has_form, nodes_of
+
+_SHARED_WORK = 100_000  # from which threads pay
+_LARGEST_PRIVATE = 2**16  # bytes of an array that each lane has a copy of
+_LANES_GAIN = 0.8
+# A strip of rounds for lanes fits the first cache. One for threads repays their start.
+_SHORT_STRIP, _LONGEST_STRIP, _STRIP_WORK = 512, 2**16, 4_000_000
+_PASSING_COST, _THREADED_ROUND = 3, 25
+
+
+class Planner(Transformer):
+    """Plans inner loops first. A loop around them takes their lanes away if it makes more of them.
+
+    `obstacles` has what keeps each of the user's loops from either.
+    """
+
+    def __init__(
+        self, aliases: Aliases, strides: Mapping[Buffer, Shape], vector_bytes: int
+    ) -> None:
+        super().__init__()
+        self._aliases, self._affines = aliases, Affines()
+        self.costs = Costs(self._affines, strides, vector_bytes)
+        self._around: list[For] = []
+        self._obstacles: dict[str, str] = {}
+
+    def compound(self, statement: Compound, written: Block) -> None:
+        if not isinstance(statement, For):
+            if isinstance(statement, While):
+                self._note(statement, "only the end of a round tells whether another follows")
+            return super().compound(statement, written)
+        self._around.append(statement)
+        loop = self.rebuilt(statement)
+        self._around.pop()
+        assert isinstance(loop, For)
+        written.append(self._plan(loop))
+        return None
+
+    def _plan(self, loop: For) -> For:
+        body = LoopBody(loop)
+        conflicts = list(Dependence(body, self._around, self._aliases, self._affines).conflicts())
+        serial = [x for x in body.statements if isinstance(x, Call | Reserve)]
+        reductions = (
+            {} if conflicts else {x: op for x in loop.joins if (op := reduction_of(x, body))}
+        )
+        carried = [join for join in loop.joins if join not in reductions]
+        if reductions:
+            loop, results = with_terms(loop, reductions)
+            for result, value in results.items():
+                self.rewrite.replace(result, value)
+            body = LoopBody(loop)
+        if obstacle := _describe(serial, conflicts, carried):
+            self._note(loop, obstacle)
+            ordered = {*serial, *(x for conflict in conflicts for x in conflict)}
+            return self._split(body, ordered) or loop
+        if (
+            reductions
+            and self._work(loop) >= _SHARED_WORK
+            and self.costs.of_round(loop) > 8 * _THREADED_ROUND
+        ):
+            return self._split(body, set()) or self._spread(body)
+        return self._spread(body)
+
+    def _work(self, loop: For) -> float:
+        """The most that is likely."""
+        return self._round(loop) * (self.costs.constant_rounds(loop) or loop.most_rounds)
+
+    def _round(self, loop: For) -> float:
+        return self.costs.with_lanes(loop) if loop.has_lanes else self.costs.of_round(loop)
+
+    def _spread(self, body: LoopBody) -> For:
+        """For a loop whose rounds are independent."""
+        loop = body.loop
+        assert isinstance(loop, For)
+        if obstacle := self._obstacle_to_lanes(body):
+            self._note(loop, obstacle)
+        elif self.costs.with_lanes(loop) < _LANES_GAIN * self.costs.of_round(loop):
+            loop = replace(loop, body=_changed(loop.body, _without_lanes), has_lanes=True)
+        has_enough = loop.most_rounds >= 2 and self._work(loop) >= _SHARED_WORK / 4
+        if has_enough and not loop.joins and all(map(_runs_in_thread, body.statements)):
+            is_few = loop.most_rounds < 8 and any(_takes_threads(x) for x in body.statements)
+            if not is_few:
+                loop = replace(loop, body=_changed(loop.body, _without_threads), has_threads=True)
+        return loop
+
+    def _obstacle_to_lanes(self, body: LoopBody) -> str | None:
+        for statement in body.statements:
+            if isinstance(statement, ArrayWork):
+                return f"its work on whole arrays{_at(statement.source)} has lanes of its own"
+            joins = statement.joins if isinstance(statement, Compound) else []
+            if isinstance(statement, Alias) or any(isinstance(x.result, Buffer) for x in joins):
+                return "it chooses between arrays, or reshapes one"
+            if isinstance(statement, Allocate):
+                buffer = statement.buffer
+                if buffer.size * buffer.dtype.itemsize > _LARGEST_PRIVATE:
+                    return "each round makes a large array"
+        for node in body.nodes:
+            if node.inputs and not has_form(node):
+                return f"`{node.op.name}` is a call to a library{_at(node.source)}"
+        return None
+
+    def _split(self, body: LoopBody, ordered: set[Statement]) -> For | None:
+        assert isinstance(body.loop, For)
+        if self.costs.rounds(body.loop) < 16 or len(ordered) == len(body.statements) > 0:
+            return None
+        split = Split(body, ordered, self._aliases)
+        if not split.is_possible:
+            return None
+        front = split.loops(_SHORT_STRIP)[1]
+        alone, planned = self.costs.of_round(front), self._round(self._spread(LoopBody(front)))
+        is_threaded = (
+            planned >= _THREADED_ROUND / 4 and planned * body.loop.most_rounds >= _SHARED_WORK
+        )
+        saved = alone - (planned / 2 if is_threaded else planned)
+        if saved < _PASSING_COST * len(split.passed) + 4:
+            return None
+        strip = min(int(_STRIP_WORK / planned) // 512 * 512 + 512, _LONGEST_STRIP)
+        strip = min(strip if is_threaded else _SHORT_STRIP, body.loop.most_rounds)
+        strips, front = split.loops(strip)
+        spread = self._spread(LoopBody(front))
+        return replace(strips, body=[spread if x is front else x for x in strips.body])
+
+    # Notes.
+
+    def _note(self, loop: For | While, obstacle: str) -> None:
+        self._obstacles.setdefault(str(loop.source), obstacle)
+
+    def notes(self, body: Block) -> list[str]:
+        """One for each of the user's loops, as they have been planned."""
+        loops: dict[str, list[For | While]] = {}
+        for statement in walk(body):
+            if isinstance(statement, For | While) and statement.source is not None:
+                loops.setdefault(str(statement.source), []).append(statement)
+        return [f"loop at {place}: {self._describe_plan(place, x)}" for place, x in loops.items()]
+
+    def _describe_plan(self, place: str, loops: list[For | While]) -> str:
+        counted = [x for x in loops if isinstance(x, For)]
+        gains = ["lanes"] * any(x.has_lanes for x in counted) + ["threads"] * any(
+            x.has_threads for x in counted
+        )
+        obstacle, gained = self._obstacles.get(place), " and ".join(gains)
+        if not gains:
+            return f"no lanes or threads, as {obstacle or 'they would gain nothing here'}"
+        if obstacle and len(loops) > 1:
+            return f"{gained} for a part of each round; the rest runs in order, as {obstacle}"
+        return f"{gained}; no lanes, as {obstacle}" if obstacle else gained
+
+
+def _changed(block: Block, change: Callable[[For], For]) -> Block:
+    changed: Block = []
+    for statement in block:
+        if isinstance(statement, Compound):
+            statement = statement.with_blocks(
+                [_changed(x, change) for x in statement.blocks], statement.joins
+            )
+        changed.append(change(statement) if isinstance(statement, For) else statement)
+    return changed
+
+
+def _without_lanes(loop: For) -> For:
+    return replace(loop, has_lanes=False)
+
+
+def _without_threads(loop: For) -> For:
+    return replace(loop, has_threads=False)
+
+
+def _runs_in_thread(statement: Statement) -> bool:
+    """Tasks cannot be started from one."""
+    if not isinstance(statement, ArrayWork):
+        return True
+    return all(
+        x.op.fusion != Fusion.OPAQUE for x in nodes_of(entry for entry, _ in statement.outputs)
+    )
+
+
+def _takes_threads(statement: Statement) -> bool:
+    return isinstance(statement, ArrayWork) or (
+        isinstance(statement, For) and statement.has_threads
+    )
+
+
+def _at(source: Source | None) -> str:
+    return "" if source is None else f" (line {source.line})"
+
+
+def _describe(
+    serial: list[Call | Reserve], conflicts: list[Conflict], carried: list[Join]
+) -> str | None:
+    if serial:
+        action = "appends to a list" if isinstance(serial[0], Reserve) else "calls Python"
+        return f"it {action}{_at(serial[0].source)}"
+    if conflicts:
+        writer, other = next((x for x in conflicts if x.writer is not x.other), conflicts[0])
+        sources = [getattr(x, "source", None) for x in (writer, other)]
+        return f"what one round writes{_at(sources[0])} another may use{_at(sources[1])}"
+    if carried:
+        sources = [x.second.node.source for x in carried if isinstance(x.second, Entry)]
+        noun = "a value" if sources else "an array"
+        return (
+            f"each round needs {noun} from the one before{_at(next(filter(None, sources), None))}"
+        )
+    return None
