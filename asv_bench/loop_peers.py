@@ -65,9 +65,8 @@ def report(results: dict[str, Any]) -> None:
         lines.append([name, *map(figure, figures)])
     print_table(["Program", *results, "Lead", "First call, ms", "Lead"], lines)
     for kind, found in leads.items():
-        print(
-            f"\n{kind}: geometric mean {statistics.geometric_mean(found):.2f}, worst {min(found):.2f}"
-        )
+        mean = statistics.geometric_mean(found)
+        print(f"\n{kind}: geometric mean {mean:.2f}, worst {min(found):.2f}")
 
 
 def main() -> None:

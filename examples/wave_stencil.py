@@ -1,7 +1,7 @@
 """Simulates a ripple on a square drum with a stencil that assigns to slices.
 
-The same `advance` runs as plain NumPy, compiled inside a Python loop, and inside `nnvm.scan`. A
-gradient through the scan then tells how the height at the centre depends on the wave's speed.
+The same loop runs as plain NumPy, and compiled. A gradient through `nnvm.scan` then tells how the
+height at the centre depends on the wave's speed.
 """
 
 import argparse
@@ -29,10 +29,10 @@ def centre(height: Array) -> float:
     return height[len(height) // 2, len(height) // 2]
 
 
-def run_loop(step: Callable[..., None], speed: float, start: Array, steps: int) -> float:
+def run_loop(speed: float, start: Array, steps: int) -> float:
     height, velocity = start.copy(), np.zeros_like(start)
     for _ in range(steps):
-        step(height, velocity, speed)
+        advance(height, velocity, speed)
     return centre(height)
 
 
@@ -56,13 +56,12 @@ def main(side: int, steps: int) -> None:
     start = np.exp(-50 * (x**2 + y**2))
 
     def by_differences(step: float) -> float:
-        ahead, behind = (run_loop(advance, SPEED + h, start, steps) for h in (step, -step))
+        ahead, behind = (run_loop(SPEED + h, start, steps) for h in (step, -step))
         return (ahead - behind) / (2 * step)
 
     print("The height at the centre:")
-    report("NumPy", run_loop, advance, SPEED, start, steps)
-    report("jit", run_loop, nnvm.jit(advance), SPEED, start, steps)
-    report("scan", nnvm.jit(run_scan), SPEED, start, steps)
+    report("NumPy", run_loop, SPEED, start, steps)
+    report("jit", nnvm.jit(run_loop), SPEED, start, steps)
     print("Its derivative by the speed:")
     report("differences", by_differences, 1e-6)
     report("grad", nnvm.grad(run_scan), SPEED, start, steps)

@@ -45,8 +45,13 @@ def check_ode_fit(script):
 
 def check_wave(script):
     rows = rows_of(script, "--side", "31", "--steps", "40")
-    assert rows["NumPy"][0] == rows["jit"][0] == rows["scan"][0]
+    assert rows["NumPy"][0] == rows["jit"][0]
     assert_allclose(float(rows["grad"][0]), float(rows["differences"][0]), rtol=1e-6)
+
+
+def check_dynamics(script):
+    rows = rows_of(script, "--side", "4", "--steps", "3")
+    assert rows["Python"][0] == rows["first"][0] == rows["again"][0]
 
 
 def check_digits(script):
@@ -62,6 +67,7 @@ def check_digits(script):
 CHECKS = {
     "fit_a_million_points.py": check_fit,
     "fit_an_ode.py": check_ode_fit,
+    "molecular_dynamics.py": check_dynamics,
     "reaction_diffusion.py": check_reaction_diffusion,
     "train_on_digits.py": check_digits,
     "wave_stencil.py": check_wave,

@@ -110,7 +110,7 @@ def march_rays(across, up):
 def checksum(data, table):
     crc = 0xFFFFFFFF
     for byte in data:
-        crc = table[(crc ^ byte) & 0xFF] ^ (crc >> 8)
+        crc = table[(crc ^ int(byte)) & 0xFF] ^ (crc >> 8)
     return crc ^ 0xFFFFFFFF
 
 

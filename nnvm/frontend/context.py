@@ -115,6 +115,8 @@ class ControlHooks(Protocol):
 
     def convert(self, cls: type, args: Sequence[object]) -> Any: ...
 
+    def consume(self, function: Callable[..., object], items: object, *rest: object) -> Any: ...
+
     def is_in_memory(self, memory: Memory) -> bool: ...
 
     def note_value(self, entry: Entry) -> None: ...
@@ -307,7 +309,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         if self.count > MAX_OPERATIONS:
             raise TraceError(
                 f"the function runs more than {MAX_OPERATIONS:,} array operations, and each one is "
-                "recorded; write the loop as\n"
+                "recorded; a loop that does not compile, as under a derivative, can be written as\n"
                 "    state, _ = nnvm.scan(lambda state, _: (step(state), None), state, length=n)"
             )
         self._tracers[self.count] = ref(tracer)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from nnvm._core.graph.node import Entry, as_entry, attribute_to
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import AliasingError, TraceError
-from nnvm.frontend.paths import Path, Shape, Strided
+from nnvm.frontend.paths import Path, Shape, Step, Strided
 from nnvm.ops.pieces import assemble
 from nnvm.ops.views import broadcast_to
 
-_MOST_LOGGED_WRITES = 16
+_MOST_LOGGED_WRITES, _MOST_PATCHES = 16, 8
 _SMALLEST_COMPACTED = 64
 MAY_ALIAS = (
     "NumPy may or may not share memory between this array and another that was written to, "
@@ -40,7 +40,8 @@ class Memory:
     known: the real array, for as long as no traced value has been written to it.
     strides: NumPy's. None if they have not been asked for, and () if they cannot be known.
     slot: that of the caller's array, to which writes go in the end.
-    uniform: what all of `known` holds, until NumPy gets at it. is_blank: the same for `np.empty`.
+    uniform: `known` as a number and a few patches, until NumPy gets at it.
+    is_blank: whether it is still as `np.empty` gave it.
     write_refusal: why it may not be written to. read_refusal: why it may no longer be read.
     serial: how many tracers the trace had made before it.
     """
@@ -75,6 +76,21 @@ class Memory:
     def known_entry(self) -> Entry:
         assert self.known is not None
         return self._to_primitives(self.uniform or constant_for(self.known, None))
+
+    def patch(self, formula: Entry, step: Step | None) -> None:
+        """After a number has been written to a part of `known`, which `formula` gave before."""
+        depth, inner = 0, formula
+        while inner.node.op is assemble:
+            depth, inner = depth + 1, inner.node.inputs[0]
+        if (
+            isinstance(step, Strided)
+            and self.known is not None
+            and depth < _MOST_PATCHES
+            and all(step.shape)
+        ):
+            number = self.known[tuple(start for _, start, _ in step.window)]
+            piece = broadcast_to(number, shape=step.shape)
+            self.uniform = assemble(formula, piece, shape=self.type.shape, windows=[step.window])
 
     def replace(self, contents: Entry) -> None:
         self.start_tracing(contents)

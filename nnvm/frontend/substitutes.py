@@ -23,6 +23,7 @@ from nnvm.frontend.control.varying import VaryingArray
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.library_objects import composed_method, construct
 from nnvm.frontend.math_functions import call_math, convert_to_python
+from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
 from nnvm.frontend.traced import are_known, traced_in
@@ -41,7 +42,8 @@ from nnvm.ops.views import broadcast_to
 
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
 _UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
-_UNIFORM = (np.zeros, np.ones, np.zeros_like, np.ones_like, *_UNINITIALISED)
+_MOST_UNROLLED = 16
+_UNIFORM = (np.full, np.zeros, np.ones, np.zeros_like, np.ones_like, *_UNINITIALISED)
 
 
 class Substitutes:
@@ -66,6 +68,8 @@ class Substitutes:
             return functools.partial(_from_iterable, self._trace)
         if value is max or value is min:
             return functools.partial(_extreme, self._trace, value)
+        if value is sum:
+            return functools.partial(_sum, self._trace)
         if value is len:
             return _length
         if any(getattr(value, "__self__", None) is module for module in (math, cmath)):
@@ -82,6 +86,8 @@ class Substitutes:
             return functools.partial(_convert, self._trace, int)
         if cls is bool:
             return functools.partial(_convert, self._trace, bool)
+        if cls is np.ndarray:
+            return functools.partial(_new_array, self._trace)
         if cls is map:
             return self._map
         if cls is np.ndenumerate:
@@ -177,7 +183,8 @@ class LibraryFunction:
         if (result := self._trace.control.call_function(self._real, args, kwargs)) is not None:
             return result
         result = self._call(_UNINITIALISED.get(self._real, self._real), args, kwargs)
-        if self._real in _UNIFORM and type(result) is Tracer and result.size:
+        is_uniform = self._real in _UNIFORM and (self._real is not np.full or _fills_evenly(args))
+        if is_uniform and type(result) is Tracer and result.size:
             _note_uniform(result, self._real in _UNINITIALISED)
         return result
 
@@ -197,6 +204,10 @@ class LibraryFunction:
             return traced[0]._without_graph(f"{real.__name__} is not supported", real, args, kwargs)
         result = self._trace.substitutes.try_on_tracers(real, args, kwargs)
         return call_concretely(self._trace, lambda: result, (), {})
+
+
+def _fills_evenly(args: Any) -> bool:
+    return len(args) > 1 and type(args[1]) in PYTHON_NUMBERS
 
 
 def _note_uniform(array: Tracer, is_blank: bool) -> None:
@@ -242,10 +253,34 @@ def _length(value: Any, /) -> Any:
     return value.length if type(value) is GrowingList else len(value)
 
 
+def _is_long_vector(trace: TraceContext[Tracer], value: Any) -> bool:
+    if type(value) is Tracer:
+        is_long = value.ndim == 1 and len(value) > _MOST_UNROLLED and not value._is_known
+        return is_long and trace.control.can_compile
+    return type(value) in (VaryingArray, GrowingList) and trace.control.can_compile
+
+
+def _sum(trace: TraceContext[Tracer], /, *args: Any, **kwargs: Any) -> Any:
+    if args and not kwargs and _is_long_vector(trace, args[0]):
+        return trace.control.consume(sum, *args)
+    return sum(*args, **kwargs)
+
+
+def _new_array(
+    trace: TraceContext[Tracer], shape: Any, dtype: Any = float, *args: Any, **kwargs: Any
+) -> Any:
+    """`np.ndarray(shape)` is another way to write `np.empty`."""
+    if args or kwargs:
+        return np.ndarray(shape, dtype, *args, **kwargs)
+    return LibraryFunction(trace, np.empty)(shape, dtype)
+
+
 def _extreme(
     trace: TraceContext[Tracer], choose: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """`max` or `min` of traced numbers, without a plan for each outcome."""
+    if len(args) == 1 and not kwargs and _is_long_vector(trace, args[0]):
+        return trace.control.consume(choose, args[0])
     items = tuple(args[0]) if len(args) == 1 else args
     is_traced = not kwargs and any(map(trace.is_traced, items))
     if is_traced and (result := trace.control.extreme(choose is max, items)) is not None:

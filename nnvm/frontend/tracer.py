@@ -50,6 +50,9 @@ def fitted(trace: TraceContext["Tracer"], value: object, dtype: DType, shape: Sh
     return trace.to_primitives(entry)
 
 
+_SMALLEST_PATCHED = 2**14
+
+
 def _in_place(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda self, other: self._update(function(self, other))
 
@@ -375,7 +378,11 @@ class Tracer(ConvertibleArray):
             return
         if self._is_known and are_known((key, value)):
             self._check_write()
+            memory = self._own_memory()
+            formula = memory.uniform if self._array is memory.known else None
             call_concretely(self._trace, operator.setitem, (self, key, value), {})
+            if formula and memory.type.size >= _SMALLEST_PATCHED and np.isscalar(value):
+                memory.patch(formula, self._step_for(key))
             return
         step = self._step_for(key)
         if step is None:

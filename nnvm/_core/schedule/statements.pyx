@@ -94,10 +94,14 @@ cdef class StatementWriter:
     def select(self, int condition, int a, int b):
         return self.builder.select(condition, a, b)
 
+    def is_below(self, int value, int limit):
+        """Whether it is from 0 up to the limit."""
+        value = self.builder.convert(Opcode.BITCAST, Type.U64, value)
+        limit = self.builder.convert(Opcode.BITCAST, Type.U64, limit)
+        return self.builder.apply(Opcode.LESS, value, limit)
+
     def is_within(self, int address, int start, int64_t size):
-        cdef int distance = self.builder.apply(Opcode.SUBTRACT, address, start)
-        distance = self.builder.convert(Opcode.BITCAST, Type.U64, distance)
-        return self.builder.with_number(Opcode.LESS, distance, size)
+        return self.is_below(self.apply(Opcode.SUBTRACT, address, start), self.integer(size))
 
     def lane(self, int counter):
         """Which of the rounds that run side by side this one is."""

@@ -240,7 +240,7 @@ class Constructs:
         if real in (builtins.any, builtins.all) and not rest:
             return _search(self, produce, real is builtins.any)
         if real in (builtins.max, builtins.min) and not rest:
-            return _extreme(self, produce, function)
+            return _extreme(self, produce, self._trace.capture.view(real))
         return function(iter(self.listed(produce)), *rest)  # type: ignore[call-overload]
 
     def indexed(self, value: object) -> object:

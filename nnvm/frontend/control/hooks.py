@@ -53,7 +53,8 @@ class Hooks:
     def __init__(self, trace: TraceContext[Tracer]) -> None:
         self.regions, self._trace = Regions(trace), trace
         self.direct_writes: list[Memory] = []
-        self._cell = CellType(Constructs(self.regions))
+        self._constructs = Constructs(self.regions)
+        self._cell = CellType(self._constructs)
         self._has_rewritten = False
 
     def run(self, function: Callable[[], Any]) -> Any:
@@ -185,6 +186,11 @@ class Hooks:
         return Number(
             numbers.to_dtype(x, np.dtype(cls), False), (Kind(np.dtype(cls), cls is complex),)
         )
+
+    def consume(self, function: Callable[..., object], items: object, *rest: object) -> Any:
+        """Python's `sum`, `max` or `min`, as a loop."""
+        each = self._constructs.each
+        return self._constructs.consume(function, lambda add: each(items, add), *rest)
 
     def check_exact(self, scalar: ScalarTracer) -> None:
         number = number_of(scalar)

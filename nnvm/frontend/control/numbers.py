@@ -95,6 +95,8 @@ class Numbers:
     def apply(self, op: Op, operands: list[Number], is_operator: bool = True) -> Number:
         """For one of Python's operators, or else for a ufunc, which gives a NumPy scalar."""
         op = ufuncs.power if op is ufuncs.root_or_reciprocal else op
+        if op in _COMPARISONS:
+            operands = [_as_narrow(operands[0], operands[1]), _as_narrow(operands[1], operands[0])]
         loop = _find_loop(op, is_operator, *[x.kinds for x in operands])
         if loop is None:
             return self.by_kind(operands, lambda each: self.apply(op, each, is_operator))
@@ -254,6 +256,14 @@ class Numbers:
                 chosen = chosen._replace(value=op(best.to(chosen.dtype), number.to(chosen.dtype)))
             best = chosen
         return best
+
+
+def _as_narrow(number: Number, other: Number) -> Number:
+    """A constant that fits the integer which it is compared with need not widen that."""
+    (kind, *others), value = other.kinds, number.value
+    if type(value) is not int or others or kind.is_python or kind.dtype.kind not in "iu":
+        return number
+    return Number(kind.dtype.type(value), other.kinds) if number.fits(kind.dtype) else number
 
 
 def truth_of(number: Number) -> Entry:

@@ -18,7 +18,7 @@ from nnvm.frontend.control.signals import NotCompilable
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.regions.affine import Affine
-from nnvm.ir.regions.statements import Allocate, Block, Buffer, Check, Statement
+from nnvm.ir.regions.statements import Allocate, Block, Buffer, Check, Index, Statement
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast
 from nnvm.ops.gather import INDEX
@@ -114,6 +114,7 @@ class Recorder:
         make_error: Callable[..., BaseException],
         reported: Entry = ZERO,
         source: Source | None = None,
+        index: Index | None = None,
     ) -> None:
         """`make_error` takes the reported number."""
         if scalar_value(holds):
@@ -122,9 +123,8 @@ class Recorder:
         if self.excuse is not None:
             holds = logical_or(holds, self.excuse)
         reported = cast(reported, np.dtype(float) if reported.dtype.kind == "f" else INDEX)
-        self.emit(
-            Check(holds, reported, describer(make_error, reported.dtype, source or user_source()))
-        )
+        describe = describer(make_error, reported.dtype, source or user_source())
+        self.emit(Check(holds, reported, describe, index if self.excuse is None else None))
 
     # Memories.
 

@@ -12,7 +12,7 @@ from nnvm.frontend.control.kinds import Number, number_of
 from nnvm.frontend.control.numbers import Numbers
 from nnvm.frontend.control.recorder import Recorder
 from nnvm.ir.regions.affine import Affine
-from nnvm.ir.regions.statements import View
+from nnvm.ir.regions.statements import Index, View
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import where
 from nnvm.ops.gather import INDEX
@@ -141,7 +141,8 @@ class Indexer:
         elif not facts.proves(value, asks=asks):
             front = where(ufuncs.less(index, ZERO), ufuncs.add(index, limit), index)
         if not (facts.proves(value + extent, asks=asks) and facts.proves(room, asks=asks)):
-            self._recorder.check(is_below(front, limit), _out_of_bounds(size, axis), index)
+            fail = _out_of_bounds(size, axis)
+            self._recorder.check(is_below(front, limit), fail, index, index=Index(front, limit))
             if self._recorder.excuse is None:
                 facts.assume(room)
                 facts.assume(value + extent)

@@ -68,6 +68,7 @@ def _rewrite(code: CodeType, namespace: Mapping[str, object]) -> CodeType | None
 
 def _rewrite_function(definition: ast.FunctionDef, is_method: bool = False) -> Names:
     """Returns the names that it takes from outside."""
+    _move_assignments_out_of_tests(definition)
     given = parameter_names(definition.args)
     expressions = Expressions(given[0] if is_method and given else None)
     survey = Survey(definition, expressions, _rewrite_inner)
@@ -76,6 +77,18 @@ def _rewrite_function(definition: ast.FunctionDef, is_method: bool = False) -> N
             _Checker(survey.checked).generic_visit(definition)
         definition.body = Statements(survey).function_body(definition.body)
     return Names(survey.free)
+
+
+def _move_assignments_out_of_tests(definition: ast.FunctionDef) -> None:
+    """`while (x := f()) > 0:` becomes a loop that starts with `if not ...: break`."""
+    for loop in ast.walk(definition):
+        if not isinstance(loop, ast.While) or loop.orelse:
+            continue
+        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(loop.test)):
+            fails = nodes.at(loop, ast.UnaryOp(ast.Not(), loop.test))
+            leave: ast.stmt = nodes.at(loop, ast.Break())
+            loop.body.insert(0, nodes.at(loop, ast.If(fails, [leave], [])))
+            loop.test = nodes.constant(loop, True)
 
 
 def _rewrite_inner(definition: ast.FunctionDef) -> Names:

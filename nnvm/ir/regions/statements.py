@@ -221,19 +221,31 @@ class ArrayWork(Statement):
         return ArrayWork(inputs, outputs, self.fresh, self.source)
 
 
+class Index(NamedTuple):
+    """An index counted from the front, and the size of its axis."""
+
+    position: Entry
+    size: Entry
+
+
 @dataclass(slots=True, eq=False)
 class Check(Statement):
-    """Unless it `holds`, the program raises `describe(bits of the reported scalar)`."""
+    """Unless it `holds`, the program raises `describe(bits of the reported scalar)`.
+
+    One with an `index` reports that as the user wrote it.
+    """
 
     holds: Entry
     reported: Entry
     describe: Callable[[int], BaseException]
+    index: Index | None = None
 
     def operands(self) -> Sequence[Entry]:
-        return self.holds, self.reported
+        return self.holds, self.reported, *(self.index or ())
 
     def rewritten(self, rewrite: Rewrite) -> "Check":
-        return Check(rewrite(self.holds), rewrite(self.reported), self.describe)
+        index = self.index and Index(*map(rewrite, self.index))
+        return Check(rewrite(self.holds), rewrite(self.reported), self.describe, index)
 
 
 @dataclass(slots=True, eq=False)
@@ -301,7 +313,8 @@ class For(Statement):
     """The counter goes up by one from `start` to before `stop`, in at most `most_rounds`.
 
     With `any_order`, sums of floats that it carries may be regrouped. The planner sets
-    `has_lanes` and `has_threads`.
+    `has_lanes` and `has_threads`. With `tiled_steps`, each round takes so many steps of a stencil
+    on one tile, and needs nothing from the others.
     """
 
     counter: Node
@@ -314,6 +327,8 @@ class For(Statement):
     any_order: bool = False
     has_lanes: bool = False
     has_threads: bool = False
+    tiled_steps: int = 0
+    is_rare: bool = False  # It stands in for a quicker copy, and gets no lanes.
 
     def operands(self) -> Sequence[Entry]:
         return self.start, self.stop

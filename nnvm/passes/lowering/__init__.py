@@ -51,7 +51,7 @@ def lower_call(lowering: Lowering, layout: Layout, step: Step) -> list[Job]:
         case work.Cond():
             control.lower_cond(description, site)
         case work.Statements():
-            step.notes[:] = regions.lower_region(description.region, site)
+            step.notes[:] = regions.lower_region(description.region, site, layout.schedule)
         case _:
             raise NotImplementedError(f"no lowering of {type(description).__name__}")
     return []

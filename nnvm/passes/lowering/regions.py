@@ -1,9 +1,13 @@
 """Lowers a region: places its inputs and outputs, plans it, and writes its statements."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from nnvm._core.graph.node import Entry
 from nnvm._core.loops.target import current_target
 from nnvm._core.schedule.call_site import CallSite, Place
+from nnvm._core.schedule.schedule import Schedule
 from nnvm._core.schedule.statements import StatementWriter
 from nnvm.errors import TraceError
 from nnvm.ir.regions.aliases import Aliases
@@ -14,12 +18,13 @@ from nnvm.passes.lowering.statements import Statements
 from nnvm.passes.regions.pipeline import plan_region
 
 
-def lower_region(region: Region, site: CallSite) -> list[str]:
+def lower_region(region: Region, site: CallSite, schedule: Schedule) -> list[str]:
     """Returns what `explain` says of its loops."""
     writer = StatementWriter(site)
     places = _places_of_inputs(region, site, writer)
     strides = {x: place.layout.strides for x, place in places.items()}
-    plan = plan_region(region, strides, current_target().vector_bytes)
+    are_used = _are_used(site.node.outputs[len(region.updated) :], schedule)
+    plan = plan_region(region, strides, are_used, current_target().vector_bytes)
     places.update(zip(plan.results, site.outputs[len(region.updated) : -1], strict=True))
 
     values = RegionValues(writer)
@@ -33,6 +38,14 @@ def lower_region(region: Region, site: CallSite) -> list[str]:
     writer.store(writer.address_of(site.outputs[-1]), writer.constant(np.True_))
     writer.finish(work)
     return plan.notes
+
+
+def _are_used(results: Sequence[Entry], schedule: Schedule) -> list[bool]:
+    index = schedule.index
+    read = {entry for step in schedule.steps for entry in step.reads}
+    places = (schedule.placements[index.entry_id(output)] for output in index.outputs)
+    read.update(place.base for place in places if place is not None)
+    return [index.entry_id(result) in read for result in results]
 
 
 def _places_of_inputs(

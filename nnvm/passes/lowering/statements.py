@@ -34,6 +34,7 @@ from nnvm.ir.regions.statements import (
     whole_strides,
 )
 from nnvm.ir.sources import scalar_value
+from nnvm.ops.elementwise import where
 from nnvm.passes.lowering.region_memory import RegionMemory
 from nnvm.passes.lowering.region_values import Parts, RegionValues
 from nnvm.passes.memory import layout_of
@@ -83,6 +84,8 @@ class Statements:
                 )
             case Store(view, value):
                 writer.store(memory.address(view), values.parts(value))
+            case Check() if memory.lane is None and self._may_count_from_end(statement):
+                self._check_either_end(statement)
             case Check(holds, reported, describe):
                 writer.trap(values.one(holds), values.one(reported), describe)
             case If():
@@ -103,6 +106,26 @@ class Statements:
             case Call(function, arguments):
                 dtypes = [x.dtype for x in arguments]
                 writer.call_python(function, list(map(values.parts, arguments)), dtypes)
+
+    def _may_count_from_end(self, check: Check) -> bool:
+        position = check.index and check.index.position.node
+        return bool(
+            position
+            and position.op is where
+            and position not in self._values.known
+            and check.reported in position.inputs
+        )
+
+    def _check_either_end(self, check: Check) -> None:
+        """A negative index is rare, so it takes a branch and the others need not wait for it."""
+        assert check.index is not None
+        writer, values = self._writer, self._values
+        index, size = values.one(check.reported), values.one(check.index.size)
+        writer.begin_branch(writer.is_below(index, size))
+        writer.otherwise()
+        position = writer.apply(Opcode.ADD, index, size)
+        writer.trap(writer.is_below(position, size), index, check.describe)
+        values.bind(check.index.position.node, writer.end_branch([index], [position]))
 
     def _array_work(self, work: ArrayWork) -> None:
         inputs = {
@@ -211,20 +234,15 @@ class Statements:
         self._block(loop.body)
         memory.lane = outer_lane
 
-        # The work of a bounded loop is counted once, after it. Lanes may differ in their counts.
-        work, count = costs.of_round(loop, nested=False), costs.constant_rounds(loop)
-        most = costs.most_rounds(loop)
-        is_polled = most * work > _UNPOLLED_WORK
+        # The work of a bounded loop is counted once, after it, unless lanes differ in their counts.
+        work, most = costs.of_round(loop, nested=False), costs.most_rounds(loop)
+        is_polled = most * work > (_UNPOLLED_WORK if outer_lane is None else _UNCOUNTED_WORK)
         if is_polled:
             self._poll(work)
         self._end_rounds(loop, phis, marks)
-        if is_polled or (
-            most * work < _UNCOUNTED_WORK and count is not None and outer_lane is not None
-        ):
+        if is_polled:
             return
-        if count is not None and bounds is None:
-            self._poll(count * work)
-        elif outer_lane is not None:
+        if outer_lane is not None or most * work < _UNCOUNTED_WORK:
             self._poll(most * work)
         else:
             rounds = writer.apply(Opcode.SUBTRACT, writer.apply(Opcode.MAXIMUM, stop, start), start)

@@ -26,7 +26,7 @@ from nnvm.passes.regions.values import cost_of, nodes_of, own_entries, post_orde
 # What is assumed of loops whose counts the data decide.
 _WHILE_ROUNDS, _UNKNOWN_ROUNDS = 16, 64
 # For one round's share of a vector access that is not contiguous.
-_STRIDED, _GATHERED = 1.2, 2.0
+_STRIDED, _GATHERED = 1.2, 5.0
 _DIVERGENCE = 1.6
 _LATENCY = 2.0  # by how much a chain through the rounds of a loop slows it, unless others overlap
 
@@ -151,6 +151,8 @@ class _Walk:
         total = self._entries(head)
         diverges = self._width > 1 and (isinstance(statement, While) or self._varies(head))
         self._define(list(targets_of(statement)), True)
+        if isinstance(statement, For) and statement.is_rare:
+            return total
         if isinstance(statement, If):
             sides = sum(map(self._block, statement.blocks)) + self._entries(own_entries(statement))
             return total + 1 + (sides if diverges else 0.75 * sides)

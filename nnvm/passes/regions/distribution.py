@@ -33,7 +33,7 @@ from nnvm.ir.regions.statements import (
 from nnvm.ops import ufuncs
 from nnvm.ops.region import ZERO, integer, item, new_index, new_value
 from nnvm.passes.regions.loop_body import LoopBody
-from nnvm.passes.regions.values import all_entries, cost_of, nodes_of, own_entries
+from nnvm.passes.regions.values import all_entries, cost_of, is_harmless, nodes_of, own_entries
 
 _MOST_PASSED = 16
 
@@ -49,14 +49,15 @@ class Split:
             x for x, part in self._parts.items() if not ordered.isdisjoint(part.statements)
         }
         self._late: set[Target] = {x.current for x in self._loop.joins if x.current is not None}
+        # What may fail must not run ahead of the branch that guards it.
+        self._late.update(x for x in body.nodes if not is_harmless(x))
         while self._spread():
             pass
         self.passed = self._find_passed()
 
     @property
     def is_possible(self) -> bool:
-        has_pointers = any(isinstance(join.result, Buffer) for join in self._loop.joins)
-        return 0 < len(self.passed) <= _MOST_PASSED and not has_pointers
+        return 0 < len(self.passed) <= _MOST_PASSED
 
     def _spread(self) -> bool:
         """Returns whether more has turned out to belong to the second part."""

@@ -14,6 +14,7 @@ from nnvm.ir.regions.statements import (
     Block,
     Buffer,
     Compound,
+    Compute,
     If,
     Load,
     Reserve,
@@ -24,6 +25,7 @@ from nnvm.ir.regions.statements import (
 )
 from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import where
+from nnvm.ops.region import whole
 from nnvm.passes.regions.transformer import Transformer
 from nnvm.passes.regions.values import cost_of, is_array_work, is_harmless, post_order
 
@@ -60,6 +62,9 @@ class _Forwarder(Transformer):
             self._store(statement.view, statement.value)
         elif isinstance(statement, Allocate):
             self._known.pop(statement.buffer, None)
+            if statement.contents is not None and not statement.buffer.shape:
+                written.append(Allocate(statement.buffer))
+                return self.simple(Store(whole(statement.buffer), statement.contents), written)
         elif isinstance(statement, Reserve):
             self._forget([statement.buffer])
         elif isinstance(statement, ArrayWork):
@@ -152,7 +157,7 @@ class _Forwarder(Transformer):
             self._needed.add(node)
 
     def _is_short(self, branch: If) -> bool:
-        statements = branch.if_true + branch.if_false
+        statements = [x for x in branch.if_true + branch.if_false if not isinstance(x, Compute)]
         if not all(isinstance(x, Load) and x.is_safe and not x.view.shape for x in statements):
             return False
         flows = [flow for join in branch.joins for flow in (join.first, join.second)]

@@ -1,6 +1,7 @@
 """The order of the passes, from a region as it was traced to one that is ready to be lowered."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nnvm._core.graph.node import Entry, Node
@@ -12,12 +13,14 @@ from nnvm.passes.regions.array_work import gather_array_work
 from nnvm.passes.regions.costs import Costs
 from nnvm.passes.regions.dead_code import drop_dead_code
 from nnvm.passes.regions.forwarding import forward_values
+from nnvm.passes.regions.index_checks import hoist_index_checks
 from nnvm.passes.regions.planning import Planner
 from nnvm.passes.regions.promotion import carry_stores, promote_items
 from nnvm.passes.regions.recurrences import solve_recurrences
+from nnvm.passes.regions.time_tiling import tile_in_time
 from nnvm.passes.regions.tiny_arrays import spell_out_tiny_arrays
 from nnvm.passes.regions.transformer import Transformer
-from nnvm.passes.regions.values import is_array_work
+from nnvm.passes.regions.values import all_entries, is_array_work, nodes_of
 from nnvm.passes.simplification import simplification_rule
 from nnvm.symbolic.graph import Graph
 
@@ -32,29 +35,39 @@ class Plan(NamedTuple):
     notes: list[str]
 
 
-def plan_region(region: Region, strides: Mapping[Buffer, Shape], vector_bytes: int) -> Plan:
-    """`strides` are those that the inputs really have."""
+def plan_region(
+    region: Region, strides: Mapping[Buffer, Shape], are_used: Sequence[bool], vector_bytes: int
+) -> Plan:
+    """`strides` are those that the inputs really have. `are_used` tells it of each result."""
     body = list(region.body)
     results = [_stored(result, body) for result in region.results]
     kept = [region.inputs[position] for position in (*region.updated, *region.shared)]
-    lasting = [x for x in (*kept, *results) if isinstance(x, Buffer)]
+    lasting = [x for x in (*kept, *itertools.compress(results, are_used)) if isinstance(x, Buffer)]
     simplify = simplification_rule(Graph([]), _lower_scalars)
 
     def aliases_in(body: Block) -> Aliases:
         return Aliases([*region.inputs, *results], body, region.shared)
 
-    body = Transformer(simplify).block(body)
-    aliases = aliases_in(body)
-    body = spell_out_tiny_arrays(drop_dead_code(body, aliases, lasting), aliases)
-    body = forward_values(body, aliases_in(body), simplify)
-    aliases = aliases_in(body)
-    body = gather_array_work(drop_dead_code(body, aliases, lasting), aliases)
-    body = forward_values(promote_items(body, aliases), aliases, simplify)
-    body = solve_recurrences(drop_dead_code(body, aliases, lasting))
+    def cleaned(body: Block) -> tuple[Block, Aliases]:
+        aliases = aliases_in(body)
+        return drop_dead_code(forward_values(body, aliases, simplify), aliases, lasting), aliases
+
+    if any(map(is_array_work, nodes_of(all_entries(body)))):
+        aliases = aliases_in(body)
+        body = drop_dead_code(Transformer(simplify).block(body), aliases, lasting)
+        body, aliases = cleaned(spell_out_tiny_arrays(body, aliases))
+        if (tiled := tile_in_time(body, aliases)) is not body:
+            body, aliases = cleaned(tiled)
+    else:
+        body, aliases = cleaned(body)
+    body = gather_array_work(body, aliases)
+    if (promoted := promote_items(body, aliases)) is not body:
+        body = cleaned(promoted)[0]
+    if (solved := solve_recurrences(body)) is not body:
+        body = drop_dead_code(solved, aliases, lasting)
+    body = hoist_index_checks(body)
     planner = Planner(aliases, strides, vector_bytes)
-    body = planner.block(drop_dead_code(body, aliases, lasting))
-    body = forward_values(carry_stores(body, aliases), aliases, simplify)
-    body = drop_dead_code(body, aliases, lasting)
+    body = cleaned(carry_stores(planner.plan(body), aliases))[0]
     return Plan(body, results, aliases, planner.costs, planner.notes(body))
 
 

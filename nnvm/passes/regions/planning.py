@@ -36,7 +36,7 @@ _LARGEST_PRIVATE = 2**16  # bytes of an array that each lane has a copy of
 _LANES_GAIN = 0.8
 # A strip of rounds for lanes fits the first cache. One for threads repays their start.
 _SHORT_STRIP, _LONGEST_STRIP, _STRIP_WORK = 512, 2**16, 4_000_000
-_PASSING_COST, _THREADED_ROUND = 3, 25
+_PASSING_COST, _THREADED_ROUND, _FEWEST_ROUNDS = 3, 25, 16
 
 
 class Planner(Transformer):
@@ -54,6 +54,9 @@ class Planner(Transformer):
         self._around: list[For] = []
         self._obstacles: dict[str, str] = {}
 
+    def plan(self, body: Block) -> Block:
+        return self._split_loops(self.block(body), False)
+
     def compound(self, statement: Compound, written: Block) -> None:
         if not isinstance(statement, For):
             if isinstance(statement, While):
@@ -68,28 +71,23 @@ class Planner(Transformer):
 
     def _plan(self, loop: For) -> For:
         body = LoopBody(loop)
+        if loop.is_rare:
+            return loop
+        if loop.tiled_steps:
+            return self._spread(body)
         conflicts = list(Dependence(body, self._around, self._aliases, self._affines).conflicts())
         serial = [x for x in body.statements if isinstance(x, Call | Reserve)]
-        reductions = (
-            {} if conflicts else {x: op for x in loop.joins if (op := reduction_of(x, body))}
-        )
+        joins = [] if conflicts else loop.joins
+        reductions = {join: op for join in joins if (op := reduction_of(join, body))}
         carried = [join for join in loop.joins if join not in reductions]
         if reductions:
             loop, results = with_terms(loop, reductions)
             for result, value in results.items():
                 self.rewrite.replace(result, value)
-            body = LoopBody(loop)
         if obstacle := _describe(serial, conflicts, carried):
             self._note(loop, obstacle)
-            ordered = {*serial, *(x for conflict in conflicts for x in conflict)}
-            return self._split(body, ordered) or loop
-        if (
-            reductions
-            and self._work(loop) >= _SHARED_WORK
-            and self.costs.of_round(loop) > 8 * _THREADED_ROUND
-        ):
-            return self._split(body, set()) or self._spread(body)
-        return self._spread(body)
+            return loop
+        return self._spread(LoopBody(loop) if reductions else body)
 
     def _work(self, loop: For) -> float:
         """The most that is likely."""
@@ -129,26 +127,63 @@ class Planner(Transformer):
                 return f"`{node.op.name}` is a call to a library{_at(node.source)}"
         return None
 
-    def _split(self, body: LoopBody, ordered: set[Statement]) -> For | None:
-        assert isinstance(body.loop, For)
-        if self.costs.rounds(body.loop) < 16 or len(ordered) == len(body.statements) > 0:
+    # Loops that are independent in part. The outer ones come first, as they offer the most.
+
+    def _split_loops(self, block: Block, is_in_thread: bool) -> Block:
+        return [self._split_loop(x, is_in_thread) if isinstance(x, Compound) else x for x in block]
+
+    def _split_loop(self, statement: Compound, is_in_thread: bool) -> Compound:
+        if not isinstance(statement, For):
+            blocks = [self._split_loops(x, is_in_thread) for x in statement.blocks]
+            return statement.with_blocks(blocks, statement.joins)
+        if self._may_gain(statement, is_in_thread) and (
+            strips := self._split(statement, is_in_thread)
+        ):
+            return strips
+        if statement.has_lanes:
+            return statement
+        self._around.append(statement)
+        body = self._split_loops(statement.body, is_in_thread or statement.has_threads)
+        self._around.pop()
+        return replace(statement, body=body)
+
+    def _may_gain(self, loop: For, is_in_thread: bool) -> bool:
+        if loop.has_lanes:  # A total keeps it from threads.
+            is_heavy = self._round(loop) > _THREADED_ROUND and self._work(loop) >= _SHARED_WORK
+            return bool(loop.joins) and is_heavy and not is_in_thread
+        # The rows of a sparse matrix, say, may all be short.
+        is_irregular = is_in_thread and loop.most_rounds > _LONGEST_STRIP
+        return (
+            not (loop.has_threads or loop.is_rare or is_irregular)
+            and self.costs.rounds(loop) >= _FEWEST_ROUNDS
+        )
+
+    def _split(self, loop: For, is_in_thread: bool) -> For | None:
+        body = LoopBody(loop)
+        if any(isinstance(x.result, Buffer) for x in loop.joins):
             return None
+        conflicts = Dependence(body, self._around, self._aliases, self._affines).conflicts()
+        ordered = {x for conflict in conflicts for x in conflict}
+        ordered.update(x for x in body.statements if isinstance(x, Call | Reserve))
         split = Split(body, ordered, self._aliases)
         if not split.is_possible:
             return None
         front = split.loops(_SHORT_STRIP)[1]
-        alone, planned = self.costs.of_round(front), self._round(self._spread(LoopBody(front)))
-        is_threaded = (
-            planned >= _THREADED_ROUND / 4 and planned * body.loop.most_rounds >= _SHARED_WORK
-        )
-        saved = alone - (planned / 2 if is_threaded else planned)
-        if saved < _PASSING_COST * len(split.passed) + 4:
+        spread = self._spread(LoopBody(front))
+        planned = self._round(spread)
+        is_threaded = planned >= _THREADED_ROUND / 4 and planned * loop.most_rounds >= _SHARED_WORK
+        is_threaded &= not is_in_thread and all(map(_runs_in_thread, walk(front.body)))
+        before = planned if loop.has_lanes else self.costs.of_round(front)
+        if before - planned / (1 + is_threaded) < _PASSING_COST * len(split.passed) + 4:
             return None
         strip = min(int(_STRIP_WORK / planned) // 512 * 512 + 512, _LONGEST_STRIP)
-        strip = min(strip if is_threaded else _SHORT_STRIP, body.loop.most_rounds)
-        strips, front = split.loops(strip)
-        spread = self._spread(LoopBody(front))
-        return replace(strips, body=[spread if x is front else x for x in strips.body])
+        strips, front = split.loops(min(strip if is_threaded else _SHORT_STRIP, loop.most_rounds))
+        planned_front = replace(front, has_lanes=spread.has_lanes, has_threads=is_threaded)
+        if spread.has_lanes:
+            planned_front.body = _changed(planned_front.body, _without_lanes)
+        if is_threaded:
+            planned_front.body = _changed(planned_front.body, _without_threads)
+        return replace(strips, body=[planned_front if x is front else x for x in strips.body])
 
     # Notes.
 
@@ -159,21 +194,26 @@ class Planner(Transformer):
         """One for each of the user's loops, as they have been planned."""
         loops: dict[str, list[For | While]] = {}
         for statement in walk(body):
-            if isinstance(statement, For | While) and statement.source is not None:
+            if isinstance(statement, For | While) and statement.source and not _is_rare(statement):
                 loops.setdefault(str(statement.source), []).append(statement)
         return [f"loop at {place}: {self._describe_plan(place, x)}" for place, x in loops.items()]
 
     def _describe_plan(self, place: str, loops: list[For | While]) -> str:
         counted = [x for x in loops if isinstance(x, For)]
-        gains = ["lanes"] * any(x.has_lanes for x in counted) + ["threads"] * any(
-            x.has_threads for x in counted
-        )
+        if steps := max((x.tiled_steps for x in counted), default=0):
+            return f"lanes and threads, on tiles that each take {steps} rounds at a time"
+        gains = ["lanes"] if any(x.has_lanes for x in counted) else []
+        gains += ["threads"] if any(x.has_threads for x in counted) else []
         obstacle, gained = self._obstacles.get(place), " and ".join(gains)
         if not gains:
             return f"no lanes or threads, as {obstacle or 'they would gain nothing here'}"
         if obstacle and len(loops) > 1:
             return f"{gained} for a part of each round; the rest runs in order, as {obstacle}"
         return f"{gained}; no lanes, as {obstacle}" if obstacle else gained
+
+
+def _is_rare(loop: For | While) -> bool:
+    return isinstance(loop, For) and loop.is_rare
 
 
 def _changed(block: Block, change: Callable[[For], For]) -> Block:
@@ -188,7 +228,8 @@ def _changed(block: Block, change: Callable[[For], For]) -> Block:
 
 
 def _without_lanes(loop: For) -> For:
-    return replace(loop, has_lanes=False)
+    """For one in a loop that has them, where no task can be started either."""
+    return replace(loop, has_lanes=False, has_threads=False)
 
 
 def _without_threads(loop: For) -> For:

@@ -31,7 +31,7 @@ _Item = tuple[Buffer, tuple[Affine, ...]]
 
 
 def promote_items(body: Block, aliases: Aliases) -> Block:
-    return _Promoter(aliases).block(body)
+    return _Promoter(aliases).changed(body)
 
 
 class _Promoter(Transformer):
@@ -61,6 +61,7 @@ class _Promoter(Transformer):
             for key, access in taken.items()
         }
         written += loads.values()
+        self.has_changed |= bool(loads)
         self._held |= {key: load.result for key, load in loads.items()}
         stores = [x for x in walk([statement]) if isinstance(x, Store)] if self._held else []
         changed = {self._items[x]: x for x in stores if x in self._items}

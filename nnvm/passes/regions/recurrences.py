@@ -29,7 +29,7 @@ _EXACT = {
 
 
 def solve_recurrences(body: Block) -> Block:
-    return _Solver().block(body)
+    return _Solver().changed(body)
 
 
 class _Solver(Transformer):
@@ -44,6 +44,7 @@ class _Solver(Transformer):
             return super().compound(statement, written)
         body = LoopBody(statement)
         joins = [join for join in statement.joins if not self._solve(join, statement, body)]
+        self.has_changed |= len(joins) < len(statement.joins)
         return super().compound(statement.with_blocks(statement.blocks, joins), written)
 
     def _solve(self, join: Join, loop: For, body: LoopBody) -> bool:

@@ -107,9 +107,8 @@ class _Speller(Transformer):
         elif isinstance(statement, Store) and statement.value in self._items:
             return _store(statement.view, self._items[statement.value], written, statement)
         elif isinstance(statement, Allocate) and statement.contents is not None:
-            items = self._items.get(statement.contents)
-            if items is not None or not statement.buffer.shape:
-                return _allocate(statement.buffer, items or [statement.contents], written)
+            if (items := self._items.get(statement.contents)) is not None:
+                return _allocate(statement.buffer, items, written)
         elif isinstance(statement, Compute) and not statement.value.node.inputs:
             return None
         return written.append(statement)

@@ -11,7 +11,12 @@ class Transformer:
     """A variable that a statement no longer defines is replaced in `rewrite`, before its uses."""
 
     def __init__(self, rule: NodeRule | None = None) -> None:
-        self.rewrite = Rewriter(rule)
+        self.rewrite, self.has_changed = Rewriter(rule), False
+
+    def changed(self, body: Block) -> Block:
+        """The very same list, unless the pass has set `has_changed`."""
+        written = self.block(body)
+        return written if self.has_changed else body
 
     def block(self, block: Block) -> Block:
         written: Block = []

@@ -291,3 +291,26 @@ def test_items_of_each_dtype(dtype):
         return out
 
     check(rotate, (integers(4, 203).astype(dtype),))
+
+
+def test_an_array_from_its_class():
+    def fill(x):
+        out = np.ndarray((10, 10), dtype=np.float32)
+        for i in range(10):
+            out[i] = x[i : i + 10]
+        return out
+
+    check(fill, (X,))
+
+
+def test_a_large_table_with_a_few_numbers_set():
+    def accumulate(x):
+        table = np.full((200, 100), np.inf)
+        table[0, 0] = 0
+        table[1:, -1] = 2
+        table[5][3] = 7
+        for i in range(1, 100):
+            table[0, i] = table[0, i - 1] + x[i]
+        return table
+
+    check(accumulate, (X,))

@@ -127,3 +127,12 @@ def test_the_type_of_a_result_follows_its_path():
         return result
 
     check(total, (X, 0), (X, 10), (X.astype(np.float32), 10), (integers(9, 60), 10))
+
+
+def test_a_test_that_assigns():
+    def shrink(x):
+        while (half := x / 2) > 1:
+            x = half - 0.1
+        return x, half
+
+    assert check(shrink, (1e30,), (0.5,)).plan_count == 1

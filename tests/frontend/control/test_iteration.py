@@ -171,3 +171,13 @@ def test_a_function_without_source():
         namespace,
     )
     check(namespace["f"], (X[:5],), (-X[:5],), strict=False)
+
+
+def test_pythons_own_sum_max_and_min_of_an_array():
+    def reduce_(x, n):
+        out = np.zeros(n)
+        for i in range(1, n):
+            out[i] = sum(x[:i]) + max(x[i : 2 * i])
+        return sum(x, 0.5), max(x), min(x), out
+
+    check(reduce_, (normal(5000), 90))
