@@ -151,6 +151,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     capture: Capture
     control: ControlHooks
     substitutes: LibrarySubstitutes
+    most_operations = MAX_OPERATIONS
     runs_here = True  # unlike one that gives a graph or tasks
 
     def __init__(self, values: list[object], roots: dict[Hashable, Stage], key: Hashable) -> None:
@@ -306,7 +307,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     def register(self, tracer: ArrayT) -> int:
         """Returns the tracer's serial number."""
         self.count += 1
-        if self.count > MAX_OPERATIONS:
+        if self.count > self.most_operations:
             raise TraceError(
                 f"the function runs more than {MAX_OPERATIONS:,} array operations, and each one is "
                 "recorded; a loop that does not compile, as under a derivative, can be written as\n"

@@ -21,7 +21,7 @@ MAY_ALIAS = (
     "depending on their layout; call .copy() on the result of reshape, ravel, .real, .imag or "
     "sliding_window_view"
 )
-COPIED_TO_LIST = "a list that a compiled loop has grown holds a copy of this array"
+ONLY_A_COPY = "it writes to an array that is read-only on some path, or that a list holds too"
 
 View = TypeVar("View", contravariant=True)
 
@@ -99,7 +99,7 @@ class Memory:
     def note_write(self) -> None:
         """Raises if it may not be written to. What may share its memory can no longer be read."""
         if self.write_refusal:
-            error = AliasingError if self.write_refusal is COPIED_TO_LIST else TraceError
+            error = AliasingError if self.write_refusal is ONLY_A_COPY else TraceError
             raise error(self.write_refusal)
         for other in self.maybe_shared or ():
             if other is not self:

@@ -6,6 +6,7 @@ tells its kind. A tag that nothing reads costs nothing.
 """
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,8 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Op, as_entry
 from nnvm._core.graph.source import Source
 from nnvm._core.graph.values import TensorType
+from nnvm.frontend.capture import modules
+from nnvm.frontend.capture.origin import package_of
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.signals import NotCompilable
 from nnvm.frontend.number import TracedNumber
@@ -192,6 +195,22 @@ class RegionScalar(ScalarTracer):
     @property
     def _known_type(self) -> TensorType:
         return self.to_entry().type if has_mixed_dtypes(self) else self._type
+
+    @property
+    def dtype(self) -> DType:
+        dtype = self._known_type.dtype
+        assert dtype is not None
+        return dtype
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Only the user's code is told the class that it has in this call."""
+        asker = sys._getframe(2).f_globals.get("__name__", "")  # past `__getattribute__`
+        is_users = package_of(asker) != "nnvm" or asker == modules.__name__  # which has `type`
+        if self._number.tag is not None and is_users:
+            return self._resolved().__class__
+        kind = np.dtype(self._type.dtype).type
+        return type(kind().item()) if self._type.weak else kind
 
     def _held_entries(self) -> Iterator[Entry]:
         return iter((self._number.entry, self._number.tag_entry))

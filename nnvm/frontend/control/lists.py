@@ -27,7 +27,7 @@ from nnvm.frontend.control.kinds import (
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
 from nnvm.frontend.control.state import State, Stateful
 from nnvm.frontend.control.windows import Window, index_number
-from nnvm.frontend.memory import COPIED_TO_LIST
+from nnvm.frontend.memory import ONLY_A_COPY
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.results import Deferred
 from nnvm.frontend.scalar import ScalarTracer
@@ -243,7 +243,7 @@ class GrowingList(Stateful):
                 leaves.append(stand_in(self._trace, Number(value, column.kinds, *tag)))  # type: ignore[arg-type]
             else:
                 leaves.append(row := Tracer(self._trace, value))
-                row._own_memory().write_refusal = COPIED_TO_LIST
+                row._own_memory().write_refusal = ONLY_A_COPY
         return _assembled(self._layout.structure, iter(leaves))
 
     def _write(self, arrays: Arrays, position: Entry, row: object, count: Entry = ZERO) -> None:
@@ -407,7 +407,7 @@ def _forbid_changes(arrays: Arrays, array: Tracer) -> None:
     if buffer is not None and not is_own:
         recorder.copies.append(buffer)
     elif memory.write_refusal is None:
-        memory.write_refusal = COPIED_TO_LIST
+        memory.write_refusal = ONLY_A_COPY
 
 
 class _ListBuilder(NamedTuple):

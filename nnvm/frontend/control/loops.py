@@ -1,5 +1,6 @@
 """Chooses whether a loop is compiled, unrolled or run in Python, and does so."""
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -18,7 +19,7 @@ from nnvm.frontend.control.iterables import (
 from nnvm.frontend.control.kinds import number_of
 from nnvm.frontend.control.regions import Regions
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
-from nnvm.frontend.control.state import State
+from nnvm.frontend.control.state import Round, State
 from nnvm.frontend.control.tracing import Side, Site, Tracing
 from nnvm.ir.regions.statements import (
     Allocate,
@@ -210,7 +211,8 @@ class Loops:
                 raise NotCompilable("it leaves a long loop that cannot be compiled")
             if result is not None and result.codes <= {exits.BREAK, exits.RETURN}:
                 break
-            result = self.unless_left(result, _Round(body, item, root), site, key, exits.BREAK)
+            rest = Round(functools.partial(body, item), (root,))
+            result = self.unless_left(result, rest, site, key, exits.BREAK)
         return result
 
     def _going_on(self, outcome: Outcome) -> Outcome:
@@ -330,16 +332,6 @@ class Loops:
         if self._rounds - rounds > _LONG or is_decided:
             regions.report(key, "the loop", failure, self._rounds - rounds > _SLOW)
         return outcome
-
-
-class _Round:
-    """A round as the side of a branch, whose state is found through its `roots`."""
-
-    def __init__(self, body: Body, item: object, root: object) -> None:
-        self._body, self._item, self.roots = body, item, (root, item)
-
-    def __call__(self) -> Outcome:
-        return self._body(self._item)
 
 
 def _review(loop: Statement, closing: Closing | None) -> None:

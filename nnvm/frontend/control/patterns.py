@@ -18,6 +18,7 @@ from nnvm.frontend.control.facts import ANY, Interval
 from nnvm.frontend.control.kinds import INT, Kinds, Number, number_of, stand_in, storage_for, united
 from nnvm.frontend.control.signals import NotCompilable
 from nnvm.frontend.control.state import UNBOUND
+from nnvm.frontend.memory import ONLY_A_COPY
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dtypes import DType
 from nnvm.ir.regions.statements import Allocate, Block, Buffer, Flow, Load, Shape, Target, View
@@ -229,7 +230,7 @@ class Patterns:
         first = next(parts)
         if isinstance(pattern, Pointer):
             assert not isinstance(first, Entry)
-            first._writable = pattern.is_writable
+            first._own_memory().write_refusal = None if pattern.is_writable else ONLY_A_COPY
             return first
         tag = next(parts) if len(pattern.kinds) > 1 else None
         assert isinstance(first, Entry) and (tag is None or isinstance(tag, Entry))

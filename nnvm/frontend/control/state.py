@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from nnvm.frontend.capture import layout
 from nnvm.frontend.capture.classes import ShadowType
 from nnvm.frontend.capture.origin import package_of
+from nnvm.frontend.control.reach import is_local, parts_of
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
 from nnvm.frontend.syntax import HELPER
 
@@ -26,6 +27,7 @@ UNBOUND = _Unbound()
 _SIMPLE = frozenset([int, float, bool, str, complex, type(None), _Unbound, range, bytes])
 # These may be read, and a change to one cannot be compiled.
 _COPIED = (set, collections.deque, bytearray)
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 
 Contents = Mapping[Hashable, object]
 
@@ -44,6 +46,16 @@ class Stateful:
     _carried: tuple[str, ...] = ()
 
 
+class Round(NamedTuple):
+    """A round of an unrolled loop as the side of a branch. `roots` lead to its state."""
+
+    run: Callable[[], Any]
+    roots: tuple[object, ...]
+
+    def __call__(self) -> Any:
+        return self.run()
+
+
 class State:
     """It stops at the stand-ins for captured objects, which refuse all changes."""
 
@@ -53,11 +65,8 @@ class State:
         self._copies: list[tuple[object, object]] = []
         pending = [root for root in roots if root is not None]
         for root in pending:
-            pending += (
-                getattr(root, "roots", ())
-                if type(root).__module__.startswith("nnvm.") and callable(root)
-                else ()
-            )
+            if type(root) is Round:
+                pending += root.roots
             if type(root) is FunctionType:
                 cells = zip(root.__code__.co_freevars, root.__closure__ or (), strict=True)
                 self.cells |= {name: Slot(id(cell)) for name, cell in cells if name != HELPER}
@@ -69,25 +78,15 @@ class State:
                 pending += self._enter(value)
 
     def _enter(self, value: object) -> Iterable[object]:
-        if type(value) is FunctionType:
-            return (*(value.__closure__ or ()), *(value.__defaults__ or ()))
+        kind = type(value)
         if (contents := _contents_of(value)) is not None:
             self._owners[id(value)] = value, contents
-            return contents.values()
-        kind = type(value)
-        if issubclass(kind, tuple):
-            return tuple.__iter__(value)  # type: ignore[arg-type]
-        if type(value) is MethodType:
-            return value.__func__, value.__self__
-        if type(value) is functools.partial:
-            return value.func, value.args, value.keywords
-        if kind is type(len):
-            return (value.__self__,)  # type: ignore[attr-defined]
+            bases = value.__bases__ if issubclass(kind, type) else ()  # type: ignore[attr-defined]
+            return (*contents.values(), kind, *bases)
         if issubclass(kind, _COPIED) or kind is np.ndarray:
             self._copies.append((value, value.copy()))  # type: ignore[attr-defined]
-        elif hasattr(kind, "__next__"):
-            raise NotCompilable("it can reach an iterator, whose progress cannot be seen")
-        return ()
+            return list(value) if issubclass(kind, set | collections.deque) else ()  # type: ignore[call-overload]
+        return parts_of(value)
 
     def holds(self, value: object) -> bool:
         return id(value) in self._owners
@@ -169,10 +168,19 @@ def _contents_of(value: object) -> Contents | None:
         return dict(enumerate(list.__iter__(value)))  # type: ignore[arg-type]
     if issubclass(kind, dict):
         return dict(dict.items(value))  # type: ignore[arg-type]
-    is_users = isinstance(kind, ShadowType) or "<locals>" in kind.__qualname__
-    if (is_users or package_of(kind.__module__) == "types") and not issubclass(kind, tuple | type):
+    if issubclass(kind, type):
+        return dict(vars(value)) if is_local(value) else None  # type: ignore[arg-type]
+    has_fields = kind.__dictoffset__ or layout.slots_of(kind)
+    is_ours = package_of(kind.__module__) == "nnvm" and not isinstance(kind, ShadowType)
+    if has_fields and not is_ours and _is_plain(kind):
         return layout.fields_of(value)  # type: ignore[return-value]
     return None
+
+
+def _is_plain(kind: type) -> bool:
+    """Whether its instances hold nothing but their attributes."""
+    written_in_c = [x for x in kind.__mro__ if x.__flags__ & _IMMUTABLE_TYPE]
+    return written_in_c in ([object], [SimpleNamespace, object])
 
 
 def _assign(owner: object, key: Hashable, value: object) -> None:
@@ -186,6 +194,11 @@ def _assign(owner: object, key: Hashable, value: object) -> None:
             base.__delitem__(owner, key)
         else:
             base.__setitem__(owner, key, value)
+    elif issubclass(type(owner), type):
+        if value is UNBOUND:
+            delattr(owner, str(key))
+        else:
+            setattr(owner, str(key), value)
     elif value is UNBOUND:
         with contextlib.suppress(AttributeError):
             object.__delattr__(owner, str(key))
