@@ -46,14 +46,14 @@ class Stateful:
     _carried: tuple[str, ...] = ()
 
 
-class Round(NamedTuple):
+class Round:
     """A round of an unrolled loop as the side of a branch. `roots` lead to its state."""
 
-    run: Callable[[], Any]
-    roots: tuple[object, ...]
+    def __init__(self, run: Callable[[], Any], roots: tuple[object, ...]) -> None:
+        self._run, self.roots = run, roots
 
     def __call__(self) -> Any:
-        return self.run()
+        return self._run()
 
 
 class State:
@@ -169,7 +169,7 @@ def _contents_of(value: object) -> Contents | None:
     if issubclass(kind, dict):
         return dict(dict.items(value))  # type: ignore[arg-type]
     if issubclass(kind, type):
-        return dict(vars(value)) if is_local(value) else None  # type: ignore[arg-type]
+        return dict(vars(value)) if is_local(value) else None  # type: ignore[arg-type, return-value]
     has_fields = kind.__dictoffset__ or layout.slots_of(kind)
     is_ours = package_of(kind.__module__) == "nnvm" and not isinstance(kind, ShadowType)
     if has_fields and not is_ours and _is_plain(kind):

@@ -36,6 +36,7 @@ class Costs:
         self, affines: Affines, strides: Mapping[Buffer, Shape], vector_bytes: int
     ) -> None:
         self._affines, self._strides, self._vector_bytes = affines, strides, vector_bytes
+        self._totals: dict[tuple[Loop, bool, int], float] = {}
 
     def constant_rounds(self, loop: Loop) -> int | None:
         if isinstance(loop, While):
@@ -64,14 +65,20 @@ class Costs:
 
     def of_round(self, loop: Loop, nested: bool = True) -> float:
         """Without `nested`, the loops in it count for nothing."""
-        return _Walk(self, loop, nested).total
+        return self._total(loop, nested, 1)
 
     def with_lanes(self, loop: For) -> float:
         """Of one round, if the loop has lanes."""
         width = self._vector_bytes // 8
         count = max(self.rounds(loop), 1)
         used = count / (math.ceil(count / width) * width)
-        return _Walk(self, loop, True, width).total / used
+        return self._total(loop, True, width) / used
+
+    def _total(self, loop: Loop, nested: bool, width: int) -> float:
+        key = (loop, nested, width)
+        if key not in self._totals:
+            self._totals[key] = _Walk(self, loop, nested, width).total
+        return self._totals[key]
 
     def step_of(self, view: View, counter: Node, varying: Mapping[Node, bool]) -> int | None:
         """In bytes, from one round to the next. None if there is no such constant."""
