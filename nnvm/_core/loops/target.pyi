@@ -9,6 +9,7 @@ class Target:
     level: str
     vector_bytes: int
     vector_registers: int
+    masks_bytes: bool
     is_interpreted: bool
     def __new__(cls, level: str, is_interpreted: bool) -> Target: ...
 
