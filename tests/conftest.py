@@ -9,6 +9,7 @@ from nnvm.ir.registry import OPERATORS
 from nnvm.ops.network import catalogue  # noqa: F401 - own_operators must not forget the layers
 
 REGISTERED_ON_DEMAND = ("_onnx_", "_mxnet_", "ufunc_special.")
+SWITCHES = ("NNVM_CODEGEN", "NNVM_CPU", "NNVM_NUM_THREADS", "NNVM_VERIFY")
 
 os.environ["NNVM_VERIFY"] = "1"
 
@@ -20,6 +21,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def unchanged_switches():
+    """A switch that leaks would silently change what every later test covers."""
+    before = {name: os.environ.get(name) for name in SWITCHES}
+    yield
+    assert {name: os.environ.get(name) for name in SWITCHES} == before
 
 
 @pytest.fixture

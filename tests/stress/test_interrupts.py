@@ -1,11 +1,10 @@
 """Ctrl-C stops work that would take minutes or years, and leaves everything usable."""
 
-import contextlib
-import signal
 import time
 
 import numpy as np
 import pytest
+from interrupts import interrupt_after, needs_timers
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 from scipy.signal import lfilter
@@ -13,22 +12,11 @@ from thread_counts import threads
 
 import nnvm
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
+pytestmark = needs_timers
 
 # In processor time, so that a busy machine cannot fail the test. The work takes far longer.
 GRACE_SECONDS = 5
 CROWDED = sparse.csr_array(np.ones((2000, 2000), np.float32))
-
-
-@contextlib.contextmanager
-def interrupt_after(seconds):
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
 
 
 def filled(*shape):

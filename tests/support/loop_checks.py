@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import threading
 from unittest import mock
 
 import numpy as np
@@ -24,6 +25,9 @@ def interpreted(function):
     fast = compiled(function)
 
     def call(*arguments):
+        # Threads share the environment, so the others may only run plans that exist.
+        if threading.current_thread() is not threading.main_thread():
+            return fast(*arguments)
         with mock.patch.dict(os.environ, NNVM_CODEGEN="0"):
             return fast(*arguments)
 

@@ -1,16 +1,16 @@
 """Ctrl-C is seen however the work is spread over nested loops and branches."""
 
-import signal
 import time
 
 import numpy as np
 import pytest
+from interrupts import interrupt_after, needs_timers
 from loop_checks import compiled, interpreted
 from thread_counts import threads
 
 import nnvm
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
+pytestmark = needs_timers
 
 
 def repeat(step, count):
@@ -50,15 +50,7 @@ RUNS = {
 @pytest.mark.parametrize("name", RUNS)
 def test_endless_work_stops(name, make):
     function, shape = RUNS[name]
-    start, previous = (
-        time.thread_time(),
-        signal.signal(signal.SIGVTALRM, signal.default_int_handler),
-    )
-    try:
-        with threads(3), pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
-            make(function)(np.ones(shape))
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    start = time.thread_time()
+    with threads(3), pytest.raises(KeyboardInterrupt), interrupt_after(0.1):
+        make(function)(np.ones(shape))
     assert time.thread_time() - start < 5

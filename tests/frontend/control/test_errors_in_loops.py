@@ -1,12 +1,10 @@
 import math
-import os
-import signal
-import threading
 import traceback
 import warnings
 
 import numpy as np
 import pytest
+from interrupts import interrupt_after, needs_timers
 from as_python import check, integers, normal
 
 import nnvm
@@ -140,11 +138,10 @@ def spin_on_threads(x):
     return out
 
 
+@needs_timers
 @pytest.mark.parametrize("spin", [spin_in_while, spin_in_for, spin_on_threads])
 def test_ctrl_c_stops_any_loop(spin):
-    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.5):
         nnvm.jit(spin, strict=True)(1.0)
 
 
