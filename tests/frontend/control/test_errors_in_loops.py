@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 import pytest
-from interrupts import interrupt_after, needs_timers
 from as_python import check, integers, normal
+from interrupts import interrupt_after, needs_timers
 
 import nnvm
 from nnvm.errors import FallbackWarning, TraceError
