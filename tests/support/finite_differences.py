@@ -2,17 +2,15 @@
 
 import numpy as np
 
-_STEP = 1e-6
 
-
-def directional_derivative(function, arrays, directions):
+def directional_derivative(function, arrays, directions, step=1e-6):
     """Of a function that returns a sequence, by central differences."""
 
-    def moved(step):
-        return function(*[x + step * v for x, v in zip(arrays, directions, strict=True)])
+    def moved(distance):
+        return function(*[x + distance * v for x, v in zip(arrays, directions, strict=True)])
 
-    pairs = zip(moved(_STEP), moved(-_STEP), strict=True)
-    return [(ahead - behind) / (2 * _STEP) for ahead, behind in pairs]
+    pairs = zip(moved(step), moved(-step), strict=True)
+    return [(ahead - behind) / (2 * step) for ahead, behind in pairs]
 
 
 def numerical_gradient(function, arrays, position):

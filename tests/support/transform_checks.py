@@ -54,9 +54,9 @@ def check_derivatives(function, *arrays, batches=True):
     def along(gradients):
         return sum(np.sum((g.conj() * v).real) for g, v in zip(gradients, directions, strict=True))
 
-    def assert_close(actual, expected, least_scale=0.01):
+    def assert_close(actual, expected):
         for ours, theirs in zip(actual, expected, strict=True):
-            scale = np.max(np.abs(theirs), initial=least_scale)
+            scale = np.max(np.abs(theirs), initial=0.01)
             assert_allclose(ours, theirs, rtol=0, atol=2e-6 * scale, equal_nan=False, strict=True)
 
     primals, tangents = nnvm.jvp(results, arrays, directions)
@@ -65,9 +65,9 @@ def check_derivatives(function, *arrays, batches=True):
 
     argnums = tuple(range(len(arrays)))
     gradient = nnvm.grad(loss, argnums)
-    slope = directional_derivative(lambda *point: [loss(*point)], arrays, directions)
-    # The loss's own rounding, divided by the step, limits the digits of a small slope.
-    assert_close([along(gradient(*arrays))], slope, max(0.01, 1e-3 * loss(*arrays)))
+    # A loss may be far larger than its slope. A longer step keeps its rounding out of the result.
+    slope = directional_derivative(lambda *point: [loss(*point)], arrays, directions, step=1e-5)
+    assert_close([along(gradient(*arrays))], slope)
 
     curvature = directional_derivative(gradient, arrays, directions)
     assert_close(nnvm.jvp(gradient, arrays, directions)[1], curvature)
