@@ -93,6 +93,10 @@ class GradientError(NNVMError, TypeError):
     """A derivative is not defined."""
 
 
+class ForeignCodeError(TraceError, GradientError):
+    """A value that is being differentiated enters code that has no derivative."""
+
+
 class LinAlgError(NNVMError, _NumPyLinAlgError):
     """A matrix is singular, is not positive definite, or has a shape that does not fit."""
 
@@ -122,7 +126,7 @@ class MissingPackageError(NNVMError, ImportError):
 
 
 class FallbackWarning(RuntimeWarning):
-    """A loop cannot be compiled, so Python runs it while the function is traced."""
+    """A whole function, a loop or a step in a loop cannot be compiled, and runs in Python."""
 
 
 class ReplanWarning(RuntimeWarning):

@@ -34,4 +34,4 @@ def test_an_array_that_is_needed_is_asked_for():
     with pytest.raises(ArgumentError, match="needs the argument 'weight'"):
         nn.convolution(X)
     with pytest.raises(ArgumentError, match="needs the argument 'bias'"):
-        nnvm.jit(lambda x: sym.convolution(x, WEIGHT, use_bias=True))(X)
+        nnvm.jit(lambda x: sym.convolution(x, WEIGHT, use_bias=True), strict=True)(X)

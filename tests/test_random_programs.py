@@ -26,7 +26,7 @@ def allowing_doubt():
 
 
 def check_values(program, tolerance):
-    fast, after = nnvm.jit(program.function), program.arguments
+    fast, after = nnvm.jit(program.function, strict=True), program.arguments
     with np.errstate(all="ignore"):
         expected = [*program.function(*after), *after]
     for _ in ("traced", "replayed"):

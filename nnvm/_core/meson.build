@@ -3,7 +3,7 @@ extensions = {
     'avx2', 'avx512', 'backend', 'compiler', 'expansions', 'legalizer', 'registers', 'x86',
     'x86_assembler',
   ],
-  'calls': ['dispatch', 'state_lock', 'storage', 'tape', 'trees'],
+  'calls': ['dispatch', 'journal', 'state_lock', 'steps', 'storage', 'tape', 'targets', 'trees'],
   'eager': ['operators', 'recording', 'sweep'],
   'graph': [
     'colouring', 'composition', 'gradient', 'indexed_graph', 'inference', 'node', 'node_table',
@@ -14,7 +14,8 @@ extensions = {
     'sparse',
   ],
   'loops': [
-    'builder', 'callouts', 'forms', 'interpreter', 'ir', 'lanes', 'liveness', 'printer',
+    'builder', 'callouts', 'forms', 'interpreter', 'ir', 'lanes', 'liveness', 'pcg',
+    'printer', 'samplers',
     'semantics', 'target', 'vectorizer', 'verifier',
   ],
   'runtime': ['allocator', 'growing', 'loop', 'program', 'system', 'task', 'thread_pool'],

@@ -2,23 +2,24 @@
 
 import math
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 from nnvm._core.calls.dispatch import DEBUG_NANS
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import numeric_dtype, plain_array
 from nnvm._support.lazy_arrays import is_chunked
 from nnvm.chunked.creation import LazyCreation
 from nnvm.chunked.launching import Launcher
 from nnvm.errors import SplitError, TraceError
+from nnvm.frontend.exports import Deferred, Recipe, is_array
 from nnvm.frontend.memory import Memory
-from nnvm.frontend.results import Deferred, Results, is_array
+from nnvm.frontend.results import Results
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.sources import new_variable
+from nnvm.ops.views import strong
 from nnvm.passes.splitting.geometry import Chunks, Scale
 from nnvm.symbolic.graph import Graph
 
@@ -68,7 +69,7 @@ class ChunkedTrace(Trace):
         return tracer
 
     def check_write(self, memory: Memory) -> None:
-        if memory.slot is not None:
+        if memory in self.callers_memories:
             raise TraceError(_NO_WRITES)
         super().check_write(memory)
 
@@ -108,10 +109,12 @@ class ChunkedTrace(Trace):
 class _LazyResults(Results):
     """Scalars stay Dask arrays too."""
 
-    def _slot_of(self, leaf: Any, slots: Iterator[int]) -> int:
-        if type(leaf) is Deferred:
+    def _add(self, value: Any) -> Recipe:
+        if type(value) is Deferred:
             raise SplitError(
                 "a sparse Jacobian, or the function that vjp returns, cannot be lazy; pass "
                 "sparse=False, or call vjp and its function inside one compiled function"
             )
-        return next(slots) if is_array(leaf) else super()._slot_of(leaf, slots)
+        if not is_array(value):
+            return super()._add(value)
+        return self.add_entry(self._trace.to_primitives(strong(as_entry(value))))

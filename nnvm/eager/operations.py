@@ -1,6 +1,6 @@
 """Plans functions of eager arrays, with and without what a recording needs."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,15 @@ from nnvm._core.calls.dispatch import Stage
 from nnvm._core.calls.storage import wrap
 from nnvm._core.eager.recording import Operation, Role, pack
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry
+from nnvm._core.graph.node import Entry, as_entry
 from nnvm.eager.steps import Derivation, RecordedStep
 from nnvm.errors import TraceError
-from nnvm.frontend.plan_cache import PlanCache
+from nnvm.frontend.exports import Recipe
 from nnvm.frontend.results import Results
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
+from nnvm.ops.views import strong
 from nnvm.transforms.compiled import Args, Compiled, Kwargs
 
 Inline = Callable[[Trace, Args, Kwargs], Any]
@@ -43,7 +44,7 @@ class _Planner(Compiled):
     def __init__(
         self, inline: Inline, kind: type["_EagerTrace"], keeps_default_order: bool
     ) -> None:
-        self._plans = PlanCache("an eager operation", quiet_limit=_MOST_PLANS)
+        super().__init__("an eager operation", _MOST_PLANS)
         self._function, self._trace_class = inline, kind
         self._keeps_default_order = keeps_default_order
 
@@ -60,16 +61,21 @@ class _EagerResults(Results):
         self.port_slots: list[int] = []
         super().__init__(trace, result)
 
-    def _collect(self, leaf: Any) -> None:
-        if not _becomes_array(leaf):
-            return super()._collect(leaf)
-        self.ports.append(self._add_output(leaf))
+    def _add(self, value: Any) -> Recipe:
+        if not _becomes_array(value):
+            return super()._add(value)
+        self.ports.append(entry := self._trace.to_primitives(strong(as_entry(value))))
+        output = self._add_output(value, entry)
 
-    def _slot_of(self, leaf: Any, slots: Iterator[int]) -> int:
-        if not _becomes_array(leaf):
-            return super()._slot_of(leaf, slots)
-        self.port_slots.append(self._trace.tape.call(wrap, next(slots)))
-        return self.port_slots[-1]
+        def record() -> int:
+            self.port_slots.append(self._tape.call(wrap, output()))
+            return self.port_slots[-1]
+
+        return record
+
+    def add(self, value: object) -> Recipe:
+        """Each is an array of its own, a NumPy scalar too."""
+        return self._add(value) if _becomes_array(value) else super().add(value)
 
 
 def _becomes_array(leaf: Any) -> bool:
@@ -77,9 +83,9 @@ def _becomes_array(leaf: Any) -> bool:
 
 
 class _EagerTrace(Trace):
-    def __init__(self, values: list[Any], roots: dict[Hashable, Stage], key: Hashable) -> None:
+    def __init__(self, values: list[Any], *others: Any) -> None:
         self.leaf_count = len(values)
-        super().__init__(values, roots, key)
+        super().__init__(values, *others)
 
     def varying_arguments(self) -> list[Entry]:
         return []
@@ -101,8 +107,10 @@ class _EagerTrace(Trace):
 class _RecordedTrace(_EagerTrace):
     """Its plan also hands over what the backward pass will read."""
 
-    def __init__(self, values: list[Any], roots: dict[Hashable, Stage], key: Any) -> None:
-        super().__init__(values, roots, key)
+    def __init__(
+        self, values: list[Any], roots: dict[Hashable, Stage], key: Any, *others: Any
+    ) -> None:
+        super().__init__(values, roots, key, *others)
         self._roles: bytes = key[1]
         self._decided: list[Entry] = []
 

@@ -12,21 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvm._core.calls.dispatch import Stage
+from nnvm._core.calls.journal import Journal
 from nnvm._core.calls.state_lock import StateLock
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, Op
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.reverse_mode import varies_with
-from nnvm.errors import GradientError, TraceError
+from nnvm.errors import ForeignCodeError, TraceError
+from nnvm.frontend.arguments import Arguments
 from nnvm.frontend.capture import Capture
+from nnvm.frontend.capture.approach import REAL_CLASSES, Restart
+from nnvm.frontend.capture.scalar_classes import is_unseen
 from nnvm.frontend.capture.tape import Substitutes
+from nnvm.frontend.fallbacks import Fallback
+from nnvm.frontend.float_checks import FloatChecks
+from nnvm.frontend.handlers import Handlers, traced_frames
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.paths import Path
 from nnvm.frontend.recording import Recording
 from nnvm.frontend.rule_guards import Result, RuleGuards, is_unchanged
 from nnvm.frontend.snapshot import Snapshot
 from nnvm.frontend.stages import Outcome, Stager
+from nnvm.frontend.write_back import any_overlap, check_shared_target, check_target
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.environment import Environment
 from nnvm.ops.functions import FunctionLibrary
@@ -62,15 +70,35 @@ class OpenBody(Protocol):
 class LibrarySubstitutes(Substitutes, Protocol):
     """Also converts the objects that pass between traced code and a library's functions."""
 
-    running: str | None  # the library's function that was handed tracers
+    def callee(self, function: object, is_discarded: bool = False) -> Any: ...
 
-    def try_on_tracers(
-        self, function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]
-    ) -> object: ...
+    def is_helper(self, function: Any, /) -> bool: ...
+
+    def without_rule(self, problem: str, function: Any, args: Any, kwargs: Any, /) -> Any: ...
+
+    def call_on_foreign(self, function: Any, args: Any, kwargs: Any) -> Any: ...
 
     def adopt(self, value: object, given: list[tuple[NDArray[np.generic], object]]) -> object: ...
 
     def release(self, value: object) -> object: ...
+
+
+class PythonSteps(Protocol):
+    """What the others ask of `steps.Steps`, which explains each."""
+
+    def takes_foreign(self, args: Sequence[object], kwargs: dict[str, object]) -> bool: ...
+
+    def call(
+        self, callee: Any, args: Sequence[object], kwargs: dict[str, object], **traits: Any
+    ) -> Any: ...
+
+    def text(self, function: Callable[..., object], parts: Sequence[object]) -> Any: ...
+
+    def enter(self, manager: Any, is_explicit: bool = False) -> Any: ...
+
+    def leave(
+        self, manager: Any, error: BaseException | None, is_explicit: bool = False
+    ) -> Any: ...
 
 
 class ControlHooks(Protocol):
@@ -90,12 +118,13 @@ class ControlHooks(Protocol):
     @property
     def is_recording(self) -> bool: ...
 
-    @property
-    def handlers(self) -> int: ...
-
     def rewritten(
         self, code: CodeType, namespace: Mapping[str, object]
     ) -> tuple[CodeType, dict[str, CellType]]: ...
+
+    def record_step(self, steps: Any, request: Any) -> object: ...
+
+    def is_inside(self, value: Any) -> bool: ...
 
     def check_outside(self, entry: Entry) -> None: ...
 
@@ -151,12 +180,29 @@ class TraceContext(ABC, Generic[ArrayT]):
     capture: Capture
     control: ControlHooks
     substitutes: LibrarySubstitutes
+    steps: PythonSteps
     most_operations = MAX_OPERATIONS
+    is_strict = False
+    needs_exact_kinds = False  # Then `max(x, 0)` decides whether it gives the int.
+    runs_python = False  # whether its plan may store, take foreign objects and call libraries
+    may_run_plain = False  # whether the plain function can run if it fails
     runs_here = True  # unlike one that gives a graph or tasks
 
-    def __init__(self, values: list[object], roots: dict[Hashable, Stage], key: Hashable) -> None:
+    def __init__(
+        self, values: list[object], roots: dict[Hashable, Stage], key: Hashable, journal: Journal
+    ) -> None:
         self.is_open = self.writes_back = True
-        self.tape = Recording(values)
+        self.is_committed = False  # Its writes are being made.
+        self.may_be_surprised = False  # by what a step in a compiled loop gives
+        self.tape = Recording(values, journal)
+        self.handlers = Handlers()
+        self.arguments = Arguments(self.tape, lambda slot: self.branch(slot, bool))
+        self.fallbacks: dict[Hashable, Fallback] = {}
+        self.loop_depth = 0
+        self.effect_outputs: list[Entry] = []  # of the regions that have steps or draws
+        self._flushed_effects = 0
+        self._checks: list[Entry] = []
+        self.float_checks = FloatChecks(self)
         self.stager = Stager(self.tape, roots, key)
         # Each new entry goes through this, and so has known shapes and only primitives behind it.
         self.to_primitives = Rewriter(self.decomposer().rule)
@@ -165,13 +211,11 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.array_slots: dict[int, str] = {}
         self.integer_slots: dict[Entry, int] = {}  # of the Python ints in the graph
         self.callers_memories: list[Memory] = []
-        self.deliveries: list[
-            tuple[Callable[[NDArray[np.generic]], None], Entry]
-        ] = []  # made after each call
+        # These are made after each call.
+        self.deliveries: list[tuple[Callable[[NDArray[np.generic]], None], Entry]] = []
         self.count = 0
-        self.block_serial = (
-            -1
-        )  # In a region, how many tracers were made before its innermost block.
+        # In a region, how many tracers were made before its innermost block.
+        self.block_serial = -1
         self.region_serial = -1  # The same for the region.
         self.effects: Entry | None = None  # the token of the latest region
         self.bodies: list[OpenBody] = []  # the loops, branches and batches that are being traced
@@ -199,6 +243,8 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.stager, self.to_primitives = Stager(self.tape, {}, None), Rewriter()
         self._constants = Environment().values
         self.callers_memories, self.deliveries, self.failure = [], [], None
+        self.arguments = Arguments(self.tape, bool)
+        self.handlers = Handlers()
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -208,7 +254,22 @@ class TraceContext(ABC, Generic[ArrayT]):
             )
 
     def snapshot(self, root: object) -> Snapshot:
-        return Snapshot(root, self.capture.is_stand_in)
+        return Snapshot(root, self.capture)
+
+    def stop(self, signal: BaseException) -> NoReturn:
+        self.failure = signal
+        raise signal
+
+    def note_conversion(self) -> None:
+        """Python asks a stand-in for a number. With its source, `float(x)` would not have to."""
+        abandoned, frame = self.capture.approach.abandoned, next(traced_frames(), None)
+        if REAL_CLASSES not in abandoned and frame is not None and is_unseen(frame):
+            abandoned.add(REAL_CLASSES)
+            self.stop(Restart())
+
+    def has_waiting_writes(self) -> bool:
+        is_written = any(memory.version for memory in self.callers_memories)
+        return is_written or any(any(holder.changes()) for holder in self.capture.holders)
 
     # Making stand-ins.
 
@@ -232,6 +293,18 @@ class TraceContext(ABC, Generic[ArrayT]):
     @abstractmethod
     def captured_array(self, slot: int, writable: bool = False) -> ArrayT:
         """A tracer for the array in `slot`, which each call reads anew."""
+
+    @abstractmethod
+    def number_in(self, slot: int, is_data: bool = False) -> Any:
+        """A stand-in for one of Python's or NumPy's numbers, which each call reads anew."""
+
+    @abstractmethod
+    def array_in(self, slot: int, description: str | None) -> ArrayT:
+        """For the result of a step. One that something else holds too has a `description`."""
+
+    @abstractmethod
+    def are_one_object(self, a: object, b: object) -> bool | None:
+        """`is`, for two stand-ins that may stand for one real object. None if they cannot."""
 
     @abstractmethod
     def known_array(self, array: NDArray[np.generic]) -> ArrayT:
@@ -360,12 +433,69 @@ class TraceContext(ABC, Generic[ArrayT]):
         for body in reversed(self.bodies):
             body.check_independent(entry)
         self.control.check_outside(entry)
-        held = self._held_entries()
+        with self._ending_stage(self._flushed_effects < len(self.effect_outputs)):
+            return self.stager.decide(entry, outcome, self.count, self._held_entries())
+
+    def flush(self, outputs: Sequence[Entry], in_c_order: Sequence[int], is_effect: bool) -> int:
+        """Computes the operands of a step. An effect comes after all that is before it."""
+        for entry in outputs:
+            self.control.check_outside(entry)
+        is_effect |= self._flushed_effects < len(self.effect_outputs)
+        if not (outputs or is_effect):
+            return len(self.tape.values)
+        if is_effect and not (self.control.is_open or self.bodies):
+            self.float_checks.raise_errors()
+            outputs = [*outputs, *self.unused_checks([*outputs, *self._held_entries().values()])]
+        with self._ending_stage(is_effect):
+            return self.stager.flush(outputs, in_c_order, self.count, self._held_entries())
+
+    @contextlib.contextmanager
+    def _ending_stage(self, has_effects: bool) -> Iterator[None]:
         try:
-            return self.stager.decide(entry, outcome, self.count, held)
+            if has_effects:
+                self.check_targets()
+            self.allow_rerun(self.has_waiting_writes())
+            yield
         except Exception as error:
             self.failure = self.failure or error  # the plan could not repeat what follows
             raise
+        self._flushed_effects = len(self.effect_outputs)
+
+    def allow_rerun(self, has_writes: bool, is_donating: bool = False) -> None:
+        """Settles whether the plain function should run after an error in this stage.
+
+        It would make the writes that come before the error, and its handlers would get that. But
+        it would be slow in a loop that has been compiled.
+        """
+        is_possible = not (self.calls_python or is_donating or self.control.direct_writes)
+        if self.effects is None:
+            is_needed = has_writes or self.handlers.were_open
+        else:
+            is_needed = any(any(holder.changes()) for holder in self.capture.holders)
+        self.stager.may_rerun = is_possible and is_needed
+        self.stager.is_repeatable = is_possible and self.effects is None
+
+    def check_targets(self) -> None:
+        """On the tape before a program that may write to the caller's arrays, or show them."""
+        tape, arrays, direct = self.tape, self.array_slots, self.control.direct_writes
+        for memory in (*(x for x in self.callers_memories if x.version), *direct):
+            assert memory.slot is not None
+            others = [slot for slot in arrays if slot != memory.slot]
+            check = check_shared_target if memory in direct else check_target
+            tape.call(check, tape.hold(arrays[memory.slot]), memory.slot, *others)
+        if direct:
+            tape.expect(tape.call(any_overlap, *arrays))
+
+    # Errors that have to be raised, whether or not a result is used.
+
+    def note_check(self, entry: Entry) -> None:
+        if self.runs_python and self.block_serial < 0 and not self.bodies:
+            self._checks.append(entry)
+
+    def unused_checks(self, outputs: Sequence[Entry]) -> list[Entry]:
+        checks, self._checks = self._checks, []
+        used = set(IndexedGraph(list(outputs)).nodes) if checks and outputs else ()
+        return [entry for entry in checks if entry.node not in used]
 
     def _held_entries(self) -> dict[tuple[int, int], Entry]:
         """What the function can still read, apart from the insides of bodies."""
@@ -374,6 +504,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         last = self.bodies[0].serial if self.bodies else self.count
         last = self.region_serial if self.block_serial >= 0 else last
         effects = {} if self.effects is None else {(0, 0): self.effects}
+        effects |= {(-1, number): entry for number, entry in enumerate(self.effect_outputs)}
         return effects | {
             (serial, number): entry
             for serial, tracer in alive.items()
@@ -383,8 +514,8 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     def pin(self, entry: Entry) -> Any:
         """The value of `entry`, for the function to use in any way."""
-        if self._differentiated and varies_with(entry, self._differentiated):
-            raise GradientError(
+        if self.are_differentiated([entry]):
+            raise ForeignCodeError(
                 "a plain value would lose its derivative; write this step with NumPy's functions, "
                 "wrap it with nnvm.register_op, or hold the value with nnvm.stop_gradient"
             )
@@ -393,6 +524,15 @@ class TraceContext(ABC, Generic[ArrayT]):
             value = value.copy()
             value.flags.writeable = False
         return value
+
+    def are_differentiated(self, entries: Sequence[Entry]) -> bool:
+        """Whether any of them is."""
+        marks = self._differentiated
+        return bool(marks) and any(varies_with(entry, marks) for entry in entries)
+
+    def is_in_a_body(self, entry: Entry) -> bool:
+        slots = self.stager.slots
+        return bool(self.bodies) and any(x not in slots for x in IndexedGraph([entry]).variables)
 
     def depends_on_data(self, entry: Entry) -> bool:
         """Whether `entry` is computed from array arguments, and not from parameters alone."""

@@ -27,6 +27,7 @@ class ConvertibleArray(Traced, ArrayInterface):
         return bool(self._trace.decide(self._only_element(), bool))
 
     def __int__(self) -> int:
+        self._note_conversion()
         return int(self._trace.decide(self._only_element(), whole_part).item())
 
     def __index__(self) -> int:
@@ -35,6 +36,7 @@ class ConvertibleArray(Traced, ArrayInterface):
         return int(self)
 
     def __float__(self) -> float:
+        self._note_conversion()
         return float(self._trace.pin(self._only_element()).item())
 
     def item(self, *index: Any) -> Any:

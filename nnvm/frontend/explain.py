@@ -13,6 +13,7 @@ from nnvm._core.graph.node import Fusion
 from nnvm._core.graph.values import format_shape
 from nnvm._core.schedule.schedule import Role, Schedule, Step
 from nnvm.errors import InvalidValueError
+from nnvm.frontend.fallbacks import Fallback
 from nnvm.frontend.stages import Link
 from nnvm.ops.region import region
 from nnvm.passes.execution import list_loops
@@ -49,17 +50,21 @@ class Explanation(str):
 
 
 def explain_plan(
-    path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]], fallbacks: Iterable[object]
+    path: Sequence[Link], graphs: Sequence[tuple[Graph, list[Any]]], fallbacks: Sequence[Fallback]
 ) -> Explanation:
-    planned = iter(graphs)
-    lines = list(map(str, fallbacks))
+    timed = [(graph, _time_steps(graph, arguments)) for graph, arguments in graphs]
+    seconds = [each.seconds or 0 for each in fallbacks]
+    total = float(np.nansum([*seconds, *(x for _, times in timed for x in times)])) or 1
+    planned, lines = iter(timed), []
+    for fallback, taken in zip(fallbacks, seconds, strict=True):
+        lines += [str(fallback), *([f"  {_describe_time(taken, total)}"] if taken else [])]
     for number, link in enumerate(path, 1):
         source = link.stage.notes.source
         lines.append(
             f"stage {number}" + (f", up to the value needed at {source}" if source else "")
         )
         if link.stage.program is not None:
-            lines += _describe_stage(*next(planned))
+            lines += _describe_stage(*next(planned), total)
     explanation = Explanation("\n".join(lines))
     explanation._graphs = [graph for graph, _ in graphs]
     return explanation
@@ -69,7 +74,8 @@ def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:
     """The best of a few runs. An operator with effects is not run again for this."""
     program, steps = graph.attrs["program"], graph.attrs["schedule"].steps
     computed = {node.op for node in graph.index.nodes if node.inputs}
-    if not all(op.is_repeatable for op in computed):
+    has_effects = any(x.op is region and x.attrs["body"].has_effects for x in graph.index.nodes)
+    if has_effects or not all(op.is_repeatable for op in computed):
         return [np.nan] * len(steps)
     deadline, runs = time.perf_counter() + _MEASURING_SECONDS, [program.time_tasks(arguments)]
     while len(runs) < _MOST_RUNS and time.perf_counter() < deadline:
@@ -78,22 +84,25 @@ def _time_steps(graph: Graph, arguments: list[Any]) -> list[float]:
     return [sum(itertools.islice(best, step.task_count)) for step in steps]
 
 
-def _describe_stage(graph: Graph, arguments: list[Any]) -> Iterator[str]:
+def _describe_stage(graph: Graph, times: list[float], total: float) -> Iterator[str]:
     schedule, program = graph.attrs["schedule"], graph.attrs["program"]
     results = {schedule.placements[graph.index.entry_id(entry)].base for entry in graph.outputs}
-    times = _time_steps(graph, arguments)
     for number, (step, seconds) in enumerate(zip(schedule.steps, times, strict=True), 1):
         yield f"  group {number}: {_describe_work(step)}"
         yield from (f"    {note}" for note in step.notes)
         yield f"    reads  {_describe_arrays(schedule, step.reads, results)}"
         yield f"    writes {_describe_arrays(schedule, step.writes, results)}"
         if np.isfinite(seconds):
-            yield f"    takes  {seconds * 1e6:,.1f} us ({seconds / (sum(times) or 1):.0%})"
+            yield f"    {_describe_time(seconds, total)}"
     output_bytes = sum(entry.type.size * entry.type.itemsize for entry in graph.outputs)
     yield (
         f"  memory: {_size(output_bytes)} of results, {_size(program.arena_bytes)} of temporaries, "
         f"{_size(program.scratch_bytes)} of scratch a thread"
     )
+
+
+def _describe_time(seconds: float, total: float) -> str:
+    return f"takes  {seconds * 1e6:,.1f} us ({seconds / total:.0%})"
 
 
 def _describe_work(step: Step) -> str:

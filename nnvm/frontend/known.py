@@ -3,6 +3,7 @@
 Each is still behind a tracer, so that a traced value can later be written into it.
 """
 
+import array
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,19 @@ import numpy as np
 
 from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.values import NUMERIC_KINDS
+from nnvm._support.float_errors import asked_modes
+from nnvm.frontend.capture.origin import package_of
+from nnvm.frontend.capture.purity import Manner
 from nnvm.frontend.context import TraceContext
+
+_BUFFER = "the function writes to an array whose memory is that of another object"
+
+
+def owner_of(memory: object) -> object:
+    """What its memory belongs to, such as a mapped file. None if that is an array."""
+    while isinstance(memory, np.ndarray):
+        memory = memory.base
+    return memory
 
 
 def call_concretely(
@@ -33,8 +46,30 @@ def call_concretely(
                 return source
             if np.may_share_memory(leaf, real):
                 return leaf if source is real else trace.view_of_known(source, leaf)
-        return trace.known_array(leaf)
+        tracer = trace.known_array(leaf)
+        if isinstance(owner_of(leaf), memoryview | bytearray | array.array):
+            tracer._own_memory().write_refusal = _BUFFER
+        return tracer
 
-    args, kwargs = fold_tree((args, kwargs), to_real)
-    with np.errstate(all="ignore"):
-        return fold_tree(function(*args, **kwargs), to_tracer)
+    real_args, real_kwargs = fold_tree((args, kwargs), to_real)
+    modes: dict[str, Any] = dict(asked_modes())
+    may_step = trace.runs_python and not trace.bodies
+    before = _global_random_state() if may_step and _is_scipys(function) else None
+    with np.errstate(all="ignore", **modes):
+        result = function(*real_args, **real_kwargs)
+    if before is not None and _global_random_state() != before:
+        np.random.set_state(before)
+        problem = "it draws from NumPy's global generator"
+        return trace.steps.call(function, args, kwargs, manner=Manner.UNKNOWN, problem=problem)
+    return fold_tree(result, to_tracer)
+
+
+def _is_scipys(function: object) -> bool:
+    return package_of(getattr(function, "__module__", None)) == "scipy"
+
+
+def _global_random_state() -> Any:
+    """Some of SciPy's functions draw from it though they take no seed, as to estimate a norm."""
+    state: Any = np.random.get_state(legacy=False)
+    parts = state["state"].items()
+    return state | {"state": {name: np.asarray(part).tolist() for name, part in parts}}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 from nnvm._core.calls.trees import fold_tree
@@ -21,7 +22,7 @@ def composed_method(cls: type, composition: Composition) -> Callable[..., Any]:
     real = getattr(cls, name)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        unknown = _unknown_in(args, kwargs)
+        unknown = _unknown_in(args, kwargs, getattr(self, "__dict__", None))
         # A subclass may have changed what the method computes.
         if not unknown or type(self).__bases__ != (cls,):
             return real(self, *args, **kwargs)
@@ -29,7 +30,7 @@ def composed_method(cls: type, composition: Composition) -> Callable[..., Any]:
             return composition(unknown[0], (self, *args), kwargs)
         except Unsupported as cause:
             problem = f"{composition.name} is not supported with these arguments ({cause})"
-        return unknown[0]._without_graph(problem, functools.partial(real, self), args, kwargs)
+        return unknown[0]._without_graph(problem, MethodType(real, self), args, kwargs)
 
     return method
 

@@ -4,13 +4,11 @@ import contextlib
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from nnvm._core.schedule.schedule import compact_strides
-from nnvm.frontend.paths import path_between, placement_along
+from nnvm.frontend.paths import path_between
 from nnvm.frontend.tracer import Tracer
-from nnvm.frontend.write_back import overlap
+from nnvm.frontend.write_back import addresses_of, overlap
 
 _STALE = (
     "an argument that is differentiated by overlaps another of the function's arrays, and one of "
@@ -66,13 +64,7 @@ class _Loan:
 
 
 def _addresses(view: Tracer, origin: NDArray[np.bool]) -> NDArray[np.bool] | None:
-    """An array, never to be read, that lies from `origin` as the view lies in its memory."""
     memory, path = view._own_memory(), view._path
     if view._array is not None and memory.root is not None:
         path = path_between(memory.root, view._array)
-    shape = memory.type.shape
-    placement = placement_along(path, shape, compact_strides(shape, 1))
-    if placement is None:
-        return None
-    corner = as_strided(origin, (placement.offset + 1,), (1,))[placement.offset :]
-    return as_strided(corner, view.shape, placement.strides)
+    return addresses_of(memory.type.shape, path, view.shape, origin)

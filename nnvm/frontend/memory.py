@@ -39,7 +39,8 @@ class Memory:
 
     known: the real array, for as long as no traced value has been written to it.
     strides: NumPy's. None if they have not been asked for, and () if they cannot be known.
-    slot: that of the caller's array, to which writes go in the end.
+    slot: that of the real array that it starts as. Writes to the caller's go there in the end.
+    whole: gives the tracer that stands for that very array.
     uniform: `known` as a number and a few patches, until NumPy gets at it.
     is_blank: whether it is still as `np.empty` gave it.
     write_refusal: why it may not be written to. read_refusal: why it may no longer be read.
@@ -60,6 +61,7 @@ class Memory:
         self.root: NDArray[Any] | None = None
         self.strides: Shape | None = None
         self.slot: int | None = None
+        self.whole: Callable[[], object] = lambda: None
         self.write_refusal: str | None = None
         self.read_refusal: str | None = None
         self.log: list[tuple[Strided, Entry]] | None = []

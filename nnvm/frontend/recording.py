@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from nnvm._core.calls.journal import Journal
 from nnvm._core.calls.tape import Tape
 from nnvm._core.runtime.program import ArrayLayout
 
@@ -13,8 +14,9 @@ class Recording:
     Once one of the `referents` has died, no call can pass the tape.
     """
 
-    def __init__(self, values: list[Any]) -> None:
-        self.values = values
+    def __init__(self, values: list[Any], journal: Journal | None = None) -> None:
+        self.values, self.journal = values, journal
+        self._journal_slot: int | None = None
         self.referents: list[object] = []
         self.held: list[Any] = []
         self.open_tape = Tape()
@@ -36,6 +38,20 @@ class Recording:
             raise
         self.open_tape.call(function, slots, arguments)
         return len(self.values) - 1
+
+    def step(self, step: Callable[..., Any], *slots: int) -> int:
+        """As `call`, for a function that has effects and does not raise."""
+        arguments = tuple(map(self.value, slots))
+        self.values.append(step(*arguments))
+        self.open_tape.call(step, slots, arguments, is_step=True)
+        return len(self.values) - 1
+
+    def journal_slot(self) -> int:
+        if self._journal_slot is None:
+            self._journal_slot = len(self.values)
+            self.values.append(self.journal)
+            self.open_tape.start_journal()
+        return self._journal_slot
 
     def assume(self, read: Callable[[], object], value: object) -> int:
         """As `call`, for a function whose result at the start of this call is known."""
@@ -76,6 +92,7 @@ class Recording:
         for objects in (self.values, self.held, self.referents):
             objects.clear()
         self.cut()
+        self.journal = None
 
 
 def _error_of(function: Callable[..., Any], *arguments: Any) -> type | None:

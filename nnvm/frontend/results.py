@@ -1,92 +1,55 @@
 """Turns what a traced function returned, and what it wrote, into the end of its last stage."""
 
-import enum
-import operator
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from nnvm._core.calls.trees import fold_tree, join
-from nnvm._core.graph.node import Entry, Node, as_entry
+from nnvm._core.calls.targets import write_window
+from nnvm._core.graph.node import Node
 from nnvm.errors import TraceError
+from nnvm.frontend.arguments import refill_argument
+from nnvm.frontend.capture.approach import Restart
+from nnvm.frontend.capture.holders import Change, Store
 from nnvm.frontend.context import TraceContext
-from nnvm.frontend.number import PYTHON_NUMBERS, TracedNumber
-from nnvm.frontend.paths import Order, order_of
+from nnvm.frontend.exports import Exports, InSlot, Recipe, is_array
+from nnvm.frontend.memory import Memory
 from nnvm.frontend.rule_guards import check_unchanged
-from nnvm.frontend.scalar import ScalarTracer, TracedTruth
-from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
-from nnvm.frontend.write_back import (
-    any_overlap,
-    changes_of,
-    check_shared_target,
-    check_target,
-    write_window,
-)
-from nnvm.ops.views import strong, transpose
+from nnvm.frontend.write_back import changes_of
 
-_UNCHANGING = (
-    type(None),
-    *PYTHON_NUMBERS,
-    str,
-    bytes,
-    range,
-    type,
-    np.generic,
-    np.dtype,
-    enum.Enum,
-)
-_TO_PYTHON = operator.methodcaller("item")
+_SHARED = "the function stores a view of an array that it also hands out or was given"
 
 
-class Deferred:
-    """A result that `build(*arrays)` makes from traced arrays on each call."""
-
-    def __init__(self, build: Any, *arrays: Any) -> None:
-        self.build, self.arrays = build, arrays
-
-    def __getattr__(self, name: str) -> Any:
-        raise TraceError("a sparse Jacobian can only be returned; use it outside the function")
-
-
-class Results:
-    """`outputs` are the entries to compute. `record` then puts the rest on the tape.
-
-    A result whose order in memory is known is computed as the transpose that is in C order.
-    `in_c_order` has the positions of those outputs.
-    """
+class Results(Exports):
+    """`record` puts the making of the result on the tape, and then the writes."""
 
     def __init__(self, trace: TraceContext[Tracer], result: Any) -> None:
-        self._trace, self._result = trace, fold_tree(result, _as_result)
-        self.outputs: list[Entry] = []
-        self.in_c_order: list[int] = []
-        self._orders: dict[int, Order] = {}
+        super().__init__(trace)
         self._written = [memory for memory in trace.callers_memories if memory.version]
         self._changes = [
-            (memory, *change) for memory in self._written for change in changes_of(memory)
+            (memory, step, self.add_entry(contents))
+            for memory in self._written
+            for step, contents in changes_of(memory)
         ]
-        self.outputs += [contents for _, _, contents in self._changes]
-        self.outputs += [entry for _, entry in trace.deliveries]
-        fold_tree(self._result, self._collect)
+        self._deliveries = [(deliver, self.add_entry(entry)) for deliver, entry in trace.deliveries]
+        self._stored: set[Memory] = set()
+        self._is_storing = True
+        self._stores = list(map(self._add_store, _changes_to_store(trace)))
+        self._is_storing = False
+        self._result = self.add(result)
+        self.outputs += trace.unused_checks(self.outputs)
         self.outputs += [trace.effects] if trace.effects else []
 
-    def check_targets(self) -> None:
-        """On the tape before the program, which may write to the caller's arrays."""
-        trace, tape = self._trace, self._trace.tape
-        arrays, control = trace.array_slots, trace.control
-        for memory in (*self._written, *control.direct_writes):
-            assert memory.slot is not None
-            others = [slot for slot in arrays if slot != memory.slot]
-            check = check_shared_target if memory in control.direct_writes else check_target
-            tape.call(check, tape.hold(arrays[memory.slot]), memory.slot, *others)
-        if control.direct_writes:
-            tape.expect(tape.call(any_overlap, *arrays))
+    def _add_store(self, change: Change) -> tuple[Store, list[Recipe]]:
+        hold, is_slot = self._trace.capture.tape.hold, type(change.real) is InSlot
+        owner = self.add(change.real) if is_slot else partial(hold, change.real)
+        return change.store, [owner, partial(hold, change.key), self.add(change.value)]
 
     def donations(self) -> dict[Node, int]:
         """The arguments that loops update, with the outputs that hold their new contents."""
         trace = self._trace
         if not (trace.writes_back and trace.effects) or (trace.calls_python and trace.rule_guards):
+            return {}
+        if trace.may_be_surprised:
             return {}
         arguments = {slot: node for node, slot in trace.stager.slots.items()}
         return {
@@ -95,95 +58,72 @@ class Results:
             if step is None and memory.slot in arguments
         }
 
-    def _collect(self, leaf: Any) -> None:
-        if type(leaf) is Deferred:
-            for array in leaf.arrays:
-                self._collect(array)
-        elif is_array(leaf) and self._callers_slot(leaf) is None:
-            self._add_output(leaf)
+    @property
+    def has_stores(self) -> bool:
+        return bool(self._stores)
 
-    def _add_output(self, leaf: Any) -> Entry:
-        """Returns the entry of the leaf itself."""
-        entry = output = self._trace.to_primitives(strong(as_entry(leaf)))
-        if len(entry.shape) > 1 and self._trace.runs_here and (order := self._order_of(leaf)):
-            self.in_c_order.append(len(self.outputs))
-            if order != tuple(sorted(order)):
-                self._orders[len(self.outputs)] = order
-                output = self._trace.to_primitives(transpose(entry, axes=order))
-        self.outputs.append(output)
-        return entry
+    def add(self, value: object) -> Recipe:
+        """Each array of a result is one of its own, unless the function has stored it too."""
+        if is_array(value) and not self._is_storing and id(value) not in self._recipes:
+            return self._add(value)
+        return super().add(value)
 
-    def _order_of(self, leaf: Any) -> Order | None:
-        if type(leaf) is np.ndarray:
-            return order_of(leaf.shape, leaf.strides)
-        order: Order | None = leaf._order(self._trace.keeps_default_order)
-        return order
-
-    def _in_their_orders(self, first_output: int) -> Iterator[int]:
-        """The slot of each output, turned back if it was transposed."""
-        tape = self._trace.tape
-        slots = list(range(first_output, first_output + len(self.outputs)))
-        for position, order in self._orders.items():
-            axes = tape.hold(tuple(map(order.index, range(len(order)))))
-            slots[position] = tape.call(np.ndarray.transpose, slots[position], axes)
-        return iter(slots)
-
-    def _callers_slot(self, leaf: Any) -> int | None:
+    def _is_up_to_date(self, memory: Memory) -> bool:
         """An argument that was written to is returned as itself, as in NumPy."""
-        written = (*self._written, *self._trace.control.direct_writes)
-        is_written = type(leaf) is Tracer and leaf._memory in written and not leaf._steps()
-        return leaf._memory.slot if is_written else None
+        if memory in self._written or memory in self._trace.control.direct_writes:
+            return True
+        return not memory.version and self._is_storing
+
+    def _as_output(self, array: Any) -> Recipe:
+        memory = array._memory if type(array) is Tracer else None
+        if memory is not None:
+            if memory in self._stored or (self._is_storing and memory.slot is not None):
+                raise TraceError(_SHARED)
+            if self._is_storing:
+                self._stored.add(memory)
+        return super()._as_output(array)
+
+    def _add_argument(self, container: object, slot: Recipe) -> Recipe:
+        if self._is_storing or self._trace.arguments.has_changed(container):
+            return self.add(InSlot(slot()))
+        return self._add_new(container)
 
     def record(self, first_output: int) -> int:
         """Returns the slot of the result."""
-        tape = self._trace.tape
-        slots = self._in_their_orders(first_output)
-        for guards in self._trace.rule_guards.values() if self._trace.calls_python else ():
+        trace, tape = self._trace, self._tape
+        self.bind(first_output)
+        for guards in trace.rule_guards.values() if trace.calls_python else ():
             tape.call(check_unchanged, tape.hold(guards.tape))
-        writes: list[Any] = [
-            (memory.slot, tape.hold(step), next(slots)) for memory, step, _ in self._changes
-        ]
-        deliveries = [(deliver, next(slots)) for deliver, _ in self._trace.deliveries]
-        result = fold_tree(self._result, lambda leaf: self._slot_of(leaf, slots), self._pack)
-        for deliver, slot in deliveries if self._trace.writes_back else ():
-            tape.call(deliver, slot)
+        result = self._result()
+        stores = [(store, [part() for part in parts]) for store, parts in self._stores]
+        if not trace.writes_back:
+            return result
+        for deliver, contents in self._deliveries:
+            tape.call(deliver, contents())
         # Last, since a tape that fails is followed by a new trace, which must see the old values.
-        for write in writes if self._trace.writes_back else ():
-            tape.call(write_window, *write)
-        return int(result)
-
-    def _slot_of(self, leaf: Any, slots: Iterator[int]) -> int:
-        trace, tape = self._trace, self._trace.tape
-        if type(leaf) is Deferred:
-            return tape.call(leaf.build, *[self._slot_of(array, slots) for array in leaf.arrays])
-        if is_array(leaf):
-            if (slot := self._callers_slot(leaf)) is not None:
-                return slot
-            if isinstance(leaf, ScalarTracer):
-                is_python = leaf._type.weak or type(leaf) is TracedTruth
-                return tape.call(_TO_PYTHON, next(slots)) if is_python else next(slots)
-            return next(slots) if leaf.shape else tape.call(np.array, next(slots))
-        if type(leaf) is TracedNumber and leaf._trace is trace:
-            return leaf._slot
-        real = trace.capture.unwrap(leaf)
-        if isinstance(leaf, Traced) or not (
-            trace.capture.knows(real) or isinstance(leaf, _UNCHANGING)
-        ):
-            raise TraceError(
-                f"a compiled function cannot return a {type(leaf).__name__}; return arrays and "
-                "numbers, in tuples, lists, dicts or dataclasses"
-            )
-        return trace.capture.tape.hold(real)
-
-    def _pack(self, recipe: Any, *slots: int) -> int:
-        kind, names = recipe
-        tape = self._trace.tape
-        return tape.call(join, tape.hold((self._trace.capture.unwrap(kind), names)), *slots)
+        result, trace.is_committed = tape.in_values(result), True
+        for memory, step, contents in self._changes:
+            assert memory.slot is not None
+            window, shape = (None, ()) if step is None else (step.window, step.shape)
+            tape.call(write_window, memory.slot, tape.hold(window), tape.hold(shape), contents())
+        for store, slots in stores:
+            tape.call(store, *slots)
+        return result
 
 
-def _as_result(leaf: Any) -> object:
-    return leaf._as_result() if hasattr(type(leaf), "_as_result") else leaf
-
-
-def is_array(leaf: Any) -> bool:
-    return type(leaf) is np.ndarray or issubclass(type(leaf), Tracer)
+def _changes_to_store(trace: TraceContext[Tracer]) -> list[Change]:
+    changes = trace.capture.changes()
+    arguments = [
+        Change(refill_argument, InSlot(slot), None, contents)
+        for slot, contents in trace.arguments.changes()
+    ]
+    if (changes or arguments) and not trace.runs_python:
+        subject = f"`{changes[0].key}`, which it has captured" if changes else "an argument"
+        raise TraceError(
+            f"the function changes {subject}; here it cannot, so return the new value instead"
+        )
+    variables = trace.capture.approach.variables
+    if places := {change.place for change in changes} - variables - {None}:
+        variables |= places
+        trace.stop(Restart())
+    return changes + arguments

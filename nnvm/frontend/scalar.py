@@ -9,7 +9,6 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Op, as_entry
 from nnvm.errors import ArgumentError
-from nnvm.frontend.callers import caller_handles_errors
 from nnvm.frontend.integer_errors import with_python_errors
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
@@ -156,7 +155,7 @@ def _is_python_number(x: Any) -> bool:
 def raise_if_handled(trace: Any, function: Callable[..., Any], numbers: Sequence[Any]) -> None:
     """Branches on Python's error for these numbers, if traced code would catch it."""
     kinds = [ValueError] if getattr(function, "__module__", "") in ("math", "cmath") else []
-    if caller_handles_errors(ZeroDivisionError, OverflowError, *kinds):
+    if trace.handlers.may_catch(ZeroDivisionError, OverflowError, *kinds):
         values = trace.decide(trace.as_array(list(numbers)).to_entry(), _failure_of(function))
         function(*values.tolist())
 

@@ -1,21 +1,24 @@
 """Notices changes to Python objects, which happen once in a trace and never in its plan."""
 
 import functools
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Mapping
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from nnvm._core.calls.trees import split
+from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.classes import ShadowType
 
 
 class Snapshot:
     """What `root` holds now, through containers, closures and objects made in the trace.
 
-    It stops at objects that are `watched` by other means.
+    It stops at the stand-ins for captured objects, and asks the capture about those.
     """
 
-    def __init__(self, root: Any, watched: Callable[[Any], bool]) -> None:
+    def __init__(self, root: Any, capture: Capture) -> None:
+        self._capture, self._written, watched = capture, _written(capture), capture.is_stand_in
         self._contents: dict[int, tuple[Any, Mapping[Any, Any]]] = {}
         pending = [root]
         while pending:
@@ -27,7 +30,15 @@ class Snapshot:
                 pending += parts.values()
 
     def has_changed(self) -> bool:
+        now = _written(self._capture)
+        if len(now) != len(self._written) or not all(map(operator.is_, now, self._written)):
+            return True
         return not all(_holds(value, parts) for value, parts in self._contents.values())
+
+
+def _written(capture: Capture) -> list[object]:
+    values = [change.value for holder in capture.holders for change in holder.changes()]
+    return [item for x in values for item in (x if type(x) is list else [x])]
 
 
 def _holds(value: Any, before: Mapping[Any, Any]) -> bool:

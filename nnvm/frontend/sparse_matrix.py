@@ -15,7 +15,7 @@ import numpy as np
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm.errors import ShapeError
-from nnvm.frontend.capture.foreign import view_foreign
+from nnvm.frontend.capture.copies import view_copy
 from nnvm.frontend.capture.origin import package_of
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
@@ -36,7 +36,7 @@ _RECIPES: dict[str, Callable[[Product, Any, bool], Any]] = {
 _RECIPES["conjugate"] = _RECIPES["conj"]
 
 
-def _is_sparse_class(cls: type) -> bool:
+def is_sparse_class(cls: type) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     if sparse is None or package_of(cls.__module__) != "scipy":
         return False
@@ -46,8 +46,8 @@ def _is_sparse_class(cls: type) -> bool:
 def find_sparse(trace: TraceContext[Tracer], value: Any) -> Any:
     """The stand-in for a captured sparse matrix or for one of their classes, or else None."""
     if issubclass(type(value), type):
-        return _adopting_class(trace, value) if _is_sparse_class(value) else None
-    if not _is_sparse_class(type(value)) or value.ndim != 2:
+        return _adopting_class(trace, value) if is_sparse_class(value) else None
+    if not is_sparse_class(type(value)) or value.ndim != 2:
         return None
     capture = trace.capture
     fields = _CapturedFields(trace, capture.tape.hold(value))
@@ -56,7 +56,7 @@ def find_sparse(trace: TraceContext[Tracer], value: Any) -> Any:
 
     @functools.cache
     def guarded_copy() -> Any:
-        duplicate = view_foreign(capture, value)
+        duplicate = view_copy(capture, value)
         capture.remember(value, stand_in)
         return duplicate
 
@@ -68,7 +68,7 @@ def adopt_sparse(
     trace: TraceContext[Tracer], value: Any, given: Sequence[tuple[Any, Any]] = ()
 ) -> Any:
     """What traced code gets for a value that SciPy has just made."""
-    if not _is_sparse_class(type(value)) or value.ndim != 2:
+    if not is_sparse_class(type(value)) or value.ndim != 2:
         return value
     stored = [x for x in leaves_of(vars(value)) if type(x) is np.ndarray]
     for real, source in given:
@@ -184,6 +184,10 @@ class SparseMatrix:
             if self._is_shared:  # a recipe for its transpose would miss a write
                 self._trace.capture.watch("a transposed sparse matrix", self._contents)
         return self._real
+
+    def _as_result(self) -> object:
+        is_captured = self._trace.capture.is_stand_in(self)
+        return self if is_captured else self._concrete()
 
     def _contents(self) -> dict[int, bytes]:
         return {0: self._concrete().tocoo(copy=True).tocsr().data.tobytes()}

@@ -16,7 +16,7 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.source import Source, user_source
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._support.collection import collection_paused
-from nnvm.errors import ForeignValueError
+from nnvm.errors import ForeignValueError, InvalidValueError, RangeError
 from nnvm.frontend.footprint import Footprint
 from nnvm.frontend.nans import blame_nan, has_nan
 from nnvm.frontend.recording import Recording
@@ -29,11 +29,20 @@ Outcome = Callable[[Any], Hashable]
 
 
 class Notes(NamedTuple):
-    """What a later trace needs in order to pass through a stage without planning it again."""
+    """What a later trace needs in order to pass through a stage without planning it again.
+
+    If it `may_rerun`, the plain function can take over after an error of its program. If it
+    `is_repeatable`, it can do so at least where an int has outgrown 64 bits.
+    """
 
     progress: Hashable
     kept: tuple[Hashable, ...]
     source: Source | None
+    may_rerun: bool = True
+    is_repeatable: bool = False
+
+    def lets_python_try(self, error: BaseException) -> bool:
+        return self.may_rerun or (self.is_repeatable and isinstance(error, RangeError))
 
 
 class Link(NamedTuple):
@@ -55,6 +64,8 @@ class Stager:
         self.footprint = Footprint()
         self.is_planning = False  # Then it is too late to add to the stage's tape.
         self.graphs: list[tuple[Graph, list[Any]]] | None = None
+        self.may_rerun, self.is_repeatable = True, False
+        self.failed_run: Notes | None = None  # of the stage whose program has raised
         self._layouts: dict[Node, ArrayLayout] = {}
         self.slots: dict[Node, int] = {}
         self._tape = tape
@@ -83,21 +94,47 @@ class Stager:
         """Ends a stage by computing `entry`. `held` has the live arrays, by serial number."""
         if entry in self.slots:
             return self.branch(self.slots[entry.node], outcome, progress)
+        return self._follow(self._compute([entry], (), outcome, progress, held))
+
+    def flush(
+        self,
+        outputs: Sequence[Entry],
+        in_c_order: Sequence[int],
+        progress: Hashable,
+        held: Mapping[Any, Entry],
+    ) -> int:
+        """Ends a stage by computing the outputs and all that is held. Returns their first slot."""
+        if not outputs and not any(self._is_to_keep(_owner(array)) for array in held.values()):
+            return len(self._tape.values)
+        stage = self._compute(outputs, in_c_order, _nothing, progress, held)
+        self._follow(stage)
+        return stage.slot
+
+    def _compute(
+        self,
+        outputs: Sequence[Entry],
+        in_c_order: Sequence[int],
+        outcome: Outcome,
+        progress: Hashable,
+        held: Mapping[Any, Entry],
+    ) -> Stage:
         owners = {serial: _owner(array) for serial, array in held.items()}
-        tape, progress = self._tape.cut(), (progress, entry.type, outcome)
+        tape, progress = self._tape.cut(), (progress, *(x.type for x in outputs), outcome)
         stage = self._reusable(tape, progress) or self._plan_decision(
-            tape, entry, outcome, progress, owners
+            tape, outputs, in_c_order, outcome, progress, owners
         )
+        self.failed_run = stage.notes
         stage.compute(self._tape.values)
+        self.failed_run = None
         self._remembered = {
             array: node
             for array, node in self._remembered.items()
             if self.slots[node] not in stage.released
         }
-        for slot, serial in enumerate(stage.notes.kept, stage.slot + 1):
+        for slot, serial in enumerate(stage.notes.kept, stage.slot + len(outputs)):
             if serial in owners:
                 self._remembered[owners[serial]] = self.feed(slot, f"kept{slot}")
-        return self._follow(stage)
+        return stage
 
     def finish(
         self,
@@ -113,12 +150,13 @@ class Stager:
         tape, values = self._tape.cut(), self._tape.values
         program, inputs = self._plan(outputs, in_c_order, donated)
         first_output = len(values)
+        notes = self.failed_run = Notes(None, (), None, self.may_rerun, self.is_repeatable)
         if program is not None:
             values += program.run([values[slot] for slot in inputs])
+        self.failed_run = None
         if DEBUG_NANS.get() and any(map(has_nan, values[first_output:])):
             blame_nan(outputs, {node: values[slot] for node, slot in self.slots.items()})
         slot = self._tape.in_values(build_result(first_output))
-        notes = Notes(None, (), None)
         stage = Stage(tape, program, inputs, slot, notes, epilogue=self._tape.cut())
         self.path.append(Link(self._branches, self._key, stage))
         return values[slot]
@@ -126,22 +164,26 @@ class Stager:
     def _plan_decision(
         self,
         tape: Tape,
-        entry: Entry,
+        outputs: Sequence[Entry],
+        in_c_order: Sequence[int],
         outcome: Outcome,
         progress: Hashable,
         owners: Mapping[Any, Entry],
     ) -> Stage:
-        kept = {
-            array: serial
-            for serial, array in owners.items()
-            if array.node.inputs and _can_be_kept(array.node) and array not in self._remembered
-        }
-        program, inputs = self._plan([entry, *kept])
+        kept = {array: serial for serial, array in owners.items() if self._is_to_keep(array)}
+        program, inputs = self._plan([*outputs, *kept], in_c_order)
         alive = set(owners.values())
         released = [self.slots[n] for array, n in self._remembered.items() if array not in alive]
-        notes = Notes(progress, tuple(kept.values()), user_source())
+        notes = Notes(
+            progress, tuple(kept.values()), user_source(), self.may_rerun, self.is_repeatable
+        )
         slot = len(self._tape.values)
         return Stage(tape, program, inputs, slot, notes, outcome=outcome, released=tuple(released))
+
+    def _is_to_keep(self, array: Entry) -> bool:
+        return (
+            bool(array.node.inputs) and _can_be_kept(array.node) and array not in self._remembered
+        )
 
     def _plan(
         self,
@@ -180,6 +222,9 @@ class Stager:
         self.is_planning = True
         try:
             yield
+        except InvalidValueError:  # a setting, which no other way of running would get round
+            self.failed_run = Notes(None, (), None, may_rerun=False)
+            raise
         finally:
             self.is_planning = False
 
@@ -196,12 +241,7 @@ class Stager:
         stage = self._branches.get(self._key)
         if stage is None or stage.notes.progress != progress or len(stage.tape) != len(tape):
             return None
-        values = self._tape.values
-        recorded = values[self._first_slot :]
-        del values[self._first_slot :]
-        holds = stage.tape.run(values) and len(values) == self._first_slot + len(recorded)
-        values[self._first_slot :] = recorded
-        return stage if holds else None
+        return stage if stage.tape.agrees(self._tape.values, self._first_slot) else None
 
     def _follow(self, stage: Stage) -> Any:
         """Goes on to the branch that the stage's value selects, and returns that value."""
@@ -212,6 +252,10 @@ class Stager:
         self._branches, self._key = stage.branches, key
         self._first_slot = len(self._tape.values)
         return value
+
+
+def _nothing(value: object) -> None:
+    return None
 
 
 def _can_be_kept(node: Node) -> bool:

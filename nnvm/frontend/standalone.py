@@ -9,6 +9,7 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.rewrite import run_after
 from nnvm._core.graph.source import user_source
+from nnvm.errors import TraceError
 from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.stages import Outcome
 from nnvm.frontend.trace import CAPTURED, Trace
@@ -37,12 +38,20 @@ class StandaloneTrace(Trace):
         tracer._own_memory().write_refusal = None if writable else CAPTURED
         return tracer
 
+    def array_in(self, slot: int, description: str | None) -> Tracer:
+        return self.known_array(self.tape.value(slot).copy("K"))
+
+    def number_in(self, slot: int, is_data: bool = False) -> Any:
+        return self.tape.value(slot)
+
     def decide(self, entry: Entry, outcome: Outcome) -> Any:
         self._decisions.append((entry, str(entry.node.source or user_source())))
         return super().decide(entry, outcome)
 
     def finish(self, result: Any) -> Graph:
         """`assumptions` lists the lines at which the graph was fixed by its inputs' values."""
+        if self.capture.changes() or any(self.arguments.changes()):
+            raise TraceError("the function changes an object from outside it, which a graph cannot")
         kinds = (Tracer, np.ndarray, np.generic, *PYTHON_NUMBERS)
         outputs = [strong(as_entry(x)) for x in leaves_of(result) if isinstance(x, kinds)]
         arguments = {slot: node for node, slot in self.stager.slots.items()}

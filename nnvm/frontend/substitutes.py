@@ -9,24 +9,34 @@ import functools
 import inspect
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Mapping
-from types import CellType, CodeType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from nnvm._core.calls.trees import fold_tree
 from nnvm._core.graph.node import as_entry
+from nnvm.frontend.callees import Callees
+from nnvm.frontend.capture.modules import ModuleView
 from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
+from nnvm.frontend.capture.purity import Manner, is_lapack_routine, may_be_folded
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.lists import GrowingList
 from nnvm.frontend.control.varying import VaryingArray
 from nnvm.frontend.known import call_concretely
+from nnvm.frontend.libraries import Libraries
 from nnvm.frontend.library_objects import composed_method, construct
 from nnvm.frontend.math_functions import call_math, convert_to_python
 from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.scalar import ScalarTracer
-from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse
-from nnvm.frontend.traced import are_known, traced_in
+from nnvm.frontend.sparse_matrix import SparseMatrix, adopt_sparse, find_sparse, is_sparse_class
+from nnvm.frontend.steps.filters import CatchWarnings, add_filter
+from nnvm.frontend.steps.foreign import is_foreign
+from nnvm.frontend.steps.stepper import Steps
+from nnvm.frontend.strides import as_strided, share_memory
+from nnvm.frontend.traced import are_known, targets_of, traced_in
 from nnvm.frontend.tracer import Tracer
 from nnvm.numpy_api.array_interface import FlatView
 from nnvm.numpy_api.dispatch import (
@@ -42,26 +52,51 @@ from nnvm.ops.views import broadcast_to
 
 _ASKS_ABOUT_THE_OBJECT = (np.isscalar, np.iterable)
 _UNINITIALISED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+_ABOUT_MEMORY: dict[Any, Callable[..., object]] = {
+    np.lib.stride_tricks.as_strided: as_strided,
+    **{
+        each: functools.partial(share_memory, each)
+        for each in (np.may_share_memory, np.shares_memory)
+    },
+}
 _MOST_UNROLLED = 16
 _UNIFORM = (np.full, np.zeros, np.ones, np.zeros_like, np.ones_like, *_UNINITIALISED)
 
 
 class Substitutes:
-    def __init__(self, trace: TraceContext[Tracer]) -> None:
-        self._trace = trace
-        self.running: str | None = None  # the library's function that was handed tracers
+    def __init__(self, trace: TraceContext[Tracer], steps: Steps) -> None:
+        self._trace, self._steps = trace, steps
+        self._libraries = Libraries(trace, steps)
+        self._callees = Callees(steps, self._libraries, self._for_class)
+        self.without_rule, self.is_helper = self._libraries.without_rule, self._libraries.is_helper
+        self.foreign = steps.stand_in
 
-    def try_on_tracers(self, function: Any, args: Any, kwargs: Any) -> Any:
-        """A function that is not covered may still work, through the tracers' own methods."""
-        outer, self.running = self.running, qualified_name(function)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            self.running = outer
+    def callee(self, function: Any, is_discarded: bool = False) -> Any:
+        if type(function) is LibraryFunction:
+            return function
+        return self._callees.resolve(function, is_discarded)
+
+    def count_effects(self) -> int:
+        trace = self._trace
+        stores = sum(len(list(holder.changes())) for holder in trace.capture.holders)
+        writes = sum(memory.version for memory in trace.callers_memories)
+        return self._steps.checks.effect_count + stores + writes
+
+    def call_on_foreign(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """For one of NumPy's or SciPy's. Text among its arguments is a setting."""
+        steps = self._steps
+        args, kwargs = fold_tree((args, kwargs), steps.settle_text)
+        if steps.takes_foreign(args, kwargs):
+            return steps.call(function, args, kwargs)
+        return LibraryFunction(self._trace, function)(*args, **kwargs)
 
     def find(self, value: Any) -> Any:
         if value is np.r_ or value is np.c_:
             return _Joiner(self._trace, value)
+        if value is warnings.catch_warnings:
+            return functools.partial(CatchWarnings, self._steps)
+        if value is warnings.simplefilter or value is warnings.filterwarnings:
+            return functools.partial(add_filter, self._steps, value)
         if not callable(value) or isinstance(value, type):
             return find_sparse(self._trace, value)
         if value is np.fromiter:
@@ -75,11 +110,11 @@ class Substitutes:
         if any(getattr(value, "__self__", None) is module for module in (math, cmath)):
             return functools.partial(call_math, value)
         is_ufunc = isinstance(value, np.ufunc) and not value.__name__.endswith("(vectorized)")
-        if is_ufunc or _is_library_function(value):
+        if is_ufunc or is_lapack_routine(value) or _is_library_function(value):
             return LibraryFunction(self._trace, value)
         return None
 
-    def for_call(self, cls: type) -> Any:
+    def _for_class(self, cls: type) -> Any:
         if cls in (float, complex):
             return functools.partial(convert_to_python, cls)
         if cls is int:
@@ -94,9 +129,22 @@ class Substitutes:
             return _enumerate_elements
         if issubclass(cls, np.number | np.bool):
             return functools.partial(_convert_to_numpy, self._trace, cls)
-        if is_library(cls.__module__) and composition_for(cls):
+        if cls is np.datetime64:
+            return self._make_date
+        if package_of(cls.__module__) not in ("numpy", "scipy") or not may_be_folded(cls):
+            return None
+        if composition_for(cls):
             return functools.partial(construct, self._trace, cls)
+        if type(cls.__init__) is FunctionType and not is_sparse_class(cls):
+            return functools.partial(self._libraries.construct, cls)
         return None
+
+    def _make_date(self, *args: object) -> object:
+        if args and args[0].__class__ is str and args[0] in ("now", "today"):
+            return self._steps.call(
+                np.datetime64, args, {}, manner=Manner.OUTSIDE, is_explicit=True
+            )
+        return np.datetime64(*args)  # type: ignore[call-overload]
 
     def rewritten(
         self, code: CodeType, namespace: Mapping[str, object]
@@ -114,18 +162,22 @@ class Substitutes:
 
     def _map(self, function: Any, *iterables: Any, **kwargs: Any) -> Any:
         """In `map(float, values)` the class is called too."""
-        substitute = self.for_call(function) if type(function) is type else None
-        return map(substitute or function, *iterables, **kwargs)
+        is_class = type(function) is type
+        return map(self.callee(function) if is_class else function, *iterables, **kwargs)
 
     def adopt(self, value: Any, given: list[tuple[Any, Any]]) -> Any:
         """What traced code gets for a result of a library's function that is not an array.
 
         `given` pairs the real arrays that the function got with what stood for them.
         """
+        if isinstance(value, ModuleType) or inspect.isroutine(value):
+            return self._trace.capture.view(value)
         return adopt_sparse(self._trace, value, given)
 
     def release(self, value: Any) -> Any:
         """What a library's function gets for an argument that is not an array."""
+        if type(value) in (LibraryFunction, ModuleView):
+            return self._trace.capture.real_behind(value)
         return value._concrete() if type(value) is SparseMatrix else value
 
 
@@ -134,7 +186,9 @@ def _is_library_function(value: Any) -> bool:
     is_method = not isinstance(getattr(value, "__self__", None), ModuleType | None)
     if not is_function or is_method or not is_library(getattr(value, "__module__", None)):
         return False
-    return package_of(value.__module__) in ("numpy", "scipy") and not is_user_wrapper(value)
+    if package_of(value.__module__) not in ("numpy", "scipy") or is_user_wrapper(value):
+        return False
+    return may_be_folded(value) or implementation_of(value) is not None
 
 
 def _without_flat_views(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -168,6 +222,8 @@ class LibraryFunction:
 
     def _call_method(self, method: str, *args: Any, **kwargs: Any) -> Any:
         function, args = getattr(self._real, method), _without_flat_views(args)
+        if self._trace.steps.takes_foreign(args, kwargs):
+            return self._trace.steps.call(function, args, kwargs)
         if is_scipy_ufunc(self._real) and are_known((args, kwargs)):
             self._trace.depend_on_error_actions()  # It runs now, and never again for this plan.
         if not traced_in((args, kwargs)):
@@ -180,6 +236,11 @@ class LibraryFunction:
         return function(*operands, *args[count:], **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        substitutes = self._trace.substitutes
+        if not isinstance(self._real, np.ufunc) and substitutes.is_helper(self._real):
+            return substitutes.without_rule(self._problem, self._real, args, kwargs)
+        if self._trace.steps.takes_foreign(args, kwargs):
+            return substitutes.call_on_foreign(self._real, args, kwargs)
         if (result := self._trace.control.call_function(self._real, args, kwargs)) is not None:
             return result
         result = self._call(_UNINITIALISED.get(self._real, self._real), args, kwargs)
@@ -195,15 +256,23 @@ class LibraryFunction:
         traced = traced_in((args, kwargs))
         if not traced:
             return call_concretely(self._trace, real, args, kwargs)
+        if real in _ABOUT_MEMORY and args and not are_known(traced):
+            arrays = args[:2] if "share" in real.__name__ else args[:1]
+            if all(type(x) is Tracer for x in arrays):
+                return _ABOUT_MEMORY[real](*args, **kwargs)
         if real in _ASKS_ABOUT_THE_OBJECT:
             return real(*args, **kwargs)
         if real in ASKS_FOR_TYPE_ONLY or implementation_of(real):
             first = next((leaf for leaf in traced if not leaf._is_known), traced[0])
             return first._call_function(real, args, kwargs)
-        if are_known(traced) or not any(self._trace.depends_on_data(as_entry(x)) for x in traced):
-            return traced[0]._without_graph(f"{real.__name__} is not supported", real, args, kwargs)
-        result = self._trace.substitutes.try_on_tracers(real, args, kwargs)
-        return call_concretely(self._trace, lambda: result, (), {})
+        if are_known(traced):
+            traced[0]._check_known_writes(targets_of(real, args, kwargs))
+            return call_concretely(self._trace, real, args, kwargs)
+        return self._trace.substitutes.without_rule(self._problem, real, args, kwargs)
+
+    @property
+    def _problem(self) -> str:
+        return f"{qualified_name(self._real)} is not supported"
 
 
 def _fills_evenly(args: Any) -> bool:
@@ -250,6 +319,10 @@ def _enumerate_elements(arr: Any) -> Any:
 def _length(value: Any, /) -> Any:
     if type(value) is VaryingArray:
         return value.shape[0]
+    if is_foreign(value) and not callable(value):
+        return value._steps.read(len, value)
+    if hasattr(type(value), "_traced_length"):
+        return value._traced_length()
     return value.length if type(value) is GrowingList else len(value)
 
 
@@ -282,6 +355,8 @@ def _extreme(
     if len(args) == 1 and not kwargs and _is_long_vector(trace, args[0]):
         return trace.control.consume(choose, args[0])
     items = tuple(args[0]) if len(args) == 1 else args
+    if trace.needs_exact_kinds:
+        return choose(items, **kwargs)
     is_traced = not kwargs and any(map(trace.is_traced, items))
     if is_traced and (result := trace.control.extreme(choose is max, items)) is not None:
         return result

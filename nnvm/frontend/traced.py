@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import leaves_of
 from nnvm._core.graph.node import Entry, Op
-from nnvm.frontend.callers import caller_handles_errors, refuse_catching_float_errors
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.known import call_concretely
 from nnvm.numpy_api.dispatch import (
@@ -19,7 +18,6 @@ from nnvm.numpy_api.dispatch import (
 )
 from nnvm.ops.views import as_weak
 
-_FOREIGN_CODE = "foreign code or an assignment into one of its arrays"
 _KEEP_ORDER = {np.copy, np.zeros_like, np.ones_like, np.full_like}
 _NEVER_SCALAR = {np.where, *_KEEP_ORDER}
 
@@ -33,7 +31,11 @@ class Traced(NumPyDispatch):
         raise NotImplementedError
 
     def _is_in_try(self) -> bool:
-        return caller_handles_errors()
+        return self._trace.handlers.may_catch(np.linalg.LinAlgError)
+
+    def _must_run(self) -> Any:
+        self._trace.note_check(self.to_entry())
+        return self
 
     def _as_truth(self) -> Any:
         return self if self._trace.is_in_body else bool(self)
@@ -71,6 +73,8 @@ class Traced(NumPyDispatch):
         return super()._call_ufunc(ufunc, method, inputs, kwargs)
 
     def _call_function(self, function: Any, args: Any, kwargs: Any) -> Any:
+        if self._trace.steps.takes_foreign(args, kwargs):
+            return self._trace.substitutes.call_on_foreign(function, args, kwargs)
         if (result := self._trace.control.call_function(function, args, kwargs)) is not None:
             return result
         if self._is_known and function not in ASKS_FOR_TYPE_ONLY and are_known((args, kwargs)):
@@ -79,8 +83,12 @@ class Traced(NumPyDispatch):
         return super()._call_function(function, args, kwargs)
 
     def _compose(self, composition: Composition, args: Any, kwargs: Any) -> Any:
-        refuse_catching_float_errors()  # A composition runs under settings of its own.
-        return super()._compose(composition, args, kwargs)
+        result = super()._compose(composition, args, kwargs)
+        if self._trace.float_checks.are_asked_for:  # A composition runs under settings of its own.
+            operands = [x.to_entry() for x in traced_in((args, kwargs))]
+            for array in traced_in(result):
+                self._trace.float_checks.check(array.to_entry(), operands, composition.name)
+        return result
 
     def _build(self, function: Any, args: Any, kwargs: Any) -> Any:
         if FUNCTIONS[function].is_view and args and isinstance(args[0], Traced):
@@ -102,51 +110,48 @@ class Traced(NumPyDispatch):
         """Raises if the array may not be changed here."""
 
     def _without_graph(self, problem: str, function: Any, args: Any, kwargs: Any) -> Any:
-        """The library itself may run on parameters, which change rarely, but not on the data."""
-        unknown = [leaf for leaf in traced_in((args, kwargs)) if not leaf._is_known]
-        is_on_data = any(self._trace.depends_on_data(leaf.to_entry()) for leaf in unknown)
-        if is_on_data or not are_known(targets_of(function, args, kwargs)):
-            return super()._without_graph(problem, function, args, kwargs)
-        self._check_known_writes(targets_of(function, args, kwargs))
-        return call_concretely(self._trace, function, args, kwargs)
+        return self._trace.substitutes.without_rule(problem, function, args, kwargs)
+
+    def _note_conversion(self) -> None:
+        if not self._is_known:
+            self._trace.note_conversion()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        self._note_conversion()
         if not self._is_known and self._trace.depends_on_data(self.to_entry()):
-            asker = self._trace.substitutes.running or _FOREIGN_CODE
             self._refuse(
-                f"a traced array cannot become a plain one, as {asker} asks; write the step with "
-                "NumPy's functions, or wrap it with nnvm.register_op"
+                "a traced array cannot become a plain one, as foreign code or an assignment into "
+                "one of its arrays asks; write the step with NumPy's functions, or wrap it with "
+                "nnvm.register_op"
             )
         return np.array(self._concrete(), dtype, copy=True if copy else None)
 
     def __float__(self) -> float:
+        self._note_conversion()
         return float(self._concrete())
 
     def __complex__(self) -> complex:
+        self._note_conversion()
         return complex(self._concrete())
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._concrete(), digits)
 
     def __format__(self, specification: str) -> str:
-        return format(self._concrete(), specification) if self._has_text else repr(self)
+        return format(self._concrete(), specification) if self._trace.is_open else repr(self)
 
     def __str__(self) -> str:
         return format(self)
-
-    @property
-    def _has_text(self) -> bool:
-        return self._trace.is_open and (self._is_known or self.to_entry().shape == ())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         self._refuse("a traced value cannot be saved or sent; return it from the function")
 
 
-_WRITES_TO_FIRST = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+WRITING_TO_FIRST = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
 
 
 def targets_of(function: Any, args: Any, kwargs: Any) -> Any:
-    return kwargs.get("out"), args[: getattr(function, "__name__", "") in _WRITES_TO_FIRST]
+    return kwargs.get("out"), args[: getattr(function, "__name__", "") in WRITING_TO_FIRST]
 
 
 def traced_in(tree: Any) -> list[Any]:

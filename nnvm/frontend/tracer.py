@@ -11,7 +11,7 @@ from nnvm._core.graph.node import Entry, Fusion, as_entry, attribute_to
 from nnvm._core.graph.source import user_source
 from nnvm._core.graph.values import TensorType
 from nnvm._core.schedule.schedule import compact_strides
-from nnvm.errors import AliasingError, InvalidValueError
+from nnvm.errors import AliasingError, ArgumentError, InvalidValueError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.conversions import ConvertibleArray
 from nnvm.frontend.known import call_concretely
@@ -30,6 +30,7 @@ from nnvm.frontend.paths import (
     path_between,
     placement_along,
 )
+from nnvm.frontend.strides import Flags, strides_of
 from nnvm.frontend.traced import Traced, are_known
 from nnvm.ir.dtypes import DType
 from nnvm.ir.sources import new_variable
@@ -38,6 +39,7 @@ from nnvm.numpy_api.dispatch import build_entry, write_out
 from nnvm.ops.elementwise import cast
 from nnvm.ops.fancy_indexing import fit_value, gather, split_key
 from nnvm.ops.indexing import as_index, index_window
+from nnvm.ops.region import from_parts
 from nnvm.ops.views import broadcast_to
 
 
@@ -150,6 +152,14 @@ class Tracer(ConvertibleArray):
     def shape(self) -> tuple[int, ...]:
         return self._known_type.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        memory, view = self._own_memory(), self.reshape(shape)
+        if view._memory is not memory or memory.whole() is self or self._trace.block_serial >= 0:
+            self._refuse("the function assigns to the shape of an array that it has not made")
+        self._type, self._path, self._array = view._type, view._path, view._array
+        self._entry = None  # type: ignore[assignment]
+
     @property
     def dtype(self) -> DType:
         return self._type.dtype
@@ -163,14 +173,36 @@ class Tracer(ConvertibleArray):
         return self._known_type.size * self.itemsize
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not self._is_known:
+        method = getattr(np.ndarray, name, None)
+        if name.startswith("_") or method is None:
             return super().__getattr__(name)
-        if not callable(getattr(self._array, name)):
-            return getattr(self._array, name)
-        method = getattr(np.ndarray, name)
+        if not callable(method):
+            return getattr(self._array, name) if self._is_known else super().__getattr__(name)
         return lambda *args, **kwargs: self._without_graph(
             f".{name} is not supported", method, (self, *args), kwargs
         )
+
+    device, flags, strides = "cpu", property(Flags), property(strides_of)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return self._trace.capture.view(np)
+
+    def __array_wrap__(
+        self, array: Any, context: object = None, return_scalar: bool = False
+    ) -> Any:
+        return array[()] if return_scalar else array
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = bool(write)
+
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        dtype, type = (None, dtype) if dtype is np.ndarray else (dtype, type)
+        is_plain = type in (None, np.ndarray) and not self._trace.capture.is_foreign_stand_in(dtype)
+        if is_plain and (dtype is None or self.dtype == dtype):
+            return self[...]
+        given = [x for x in (dtype, type) if x is not None]
+        return self._without_graph(".view is not supported", np.ndarray.view, (self, *given), {})
 
     # Views.
 
@@ -233,6 +265,10 @@ class Tracer(ConvertibleArray):
 
     def _view_by(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Learns the steps of a NumPy function from what it builds on a variable."""
+        if function is np.ravel and (options := (*args, *kwargs.values())) in (("K",), ("A",)):
+            order = self._order_of_copy(options[0])
+            if order is not None:
+                return np.ravel(self.transpose(order))
         if self._is_known:
             return self._without_graph(
                 f"{function.__name__} needs known sizes", function, (self, *args), kwargs
@@ -405,6 +441,20 @@ class Tracer(ConvertibleArray):
     __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
     __ixor__ = _in_place(operator.xor)
 
+    def _write_real(self, value: Any) -> None:
+        self[...] = self._joined(value, self.imag) if self.dtype.kind == "c" else value
+
+    def _write_imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise ArgumentError("array does not have imaginary part to set")
+        self[...] = self._joined(self.real, value)
+
+    def _joined(self, *parts: Any) -> Any:
+        dtype = np.finfo(self.dtype).dtype
+        return self._wrap(from_parts(*(fitted(self._trace, x, dtype, self.shape) for x in parts)))
+
+    real, imag = property(np.real, _write_real), property(np.imag, _write_imag)
+
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -412,4 +462,4 @@ class Tracer(ConvertibleArray):
         self[...] = np.sort(self, *args, **kwargs)
 
     def __repr__(self) -> str:
-        return repr(self._array) if self._is_known else f"<traced {self._type}>"
+        return repr(self._concrete()) if self._trace.is_open else f"<traced {self._type}>"

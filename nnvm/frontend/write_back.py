@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from nnvm._core.calls.targets import is_plainly_apart
 from nnvm._core.graph.node import Entry
-from nnvm._core.schedule.schedule import Placement
+from nnvm._core.schedule.schedule import compact_strides
 from nnvm.errors import InvalidValueError, OverlapError
 from nnvm.frontend.memory import Memory
-from nnvm.frontend.paths import Strided
+from nnvm.frontend.paths import Path, Shape, Strided, placement_along
 
 _MOST_OVERLAP_WORK = 100_000
 
@@ -27,6 +29,8 @@ def changes_of(memory: Memory) -> Iterator[tuple[Strided | None, Entry]]:
 
 def check_target(name: str, target: NDArray[Any], *others: Any) -> None:
     """The trace took the target for memory of its own, which it could write to."""
+    if is_plainly_apart(target, *others):
+        return
     check_shared_target(name, target)
     if any(overlap(target, other) for other in others):
         raise OverlapError(
@@ -63,12 +67,12 @@ def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
         return True
 
 
-def write_window(target: NDArray[Any], step: Strided | None, contents: Any) -> None:
-    if contents is target:  # The program has written there itself.
-        return
-    if step is not None:
-        from_corner: Any = (*(slice(start, None) for _, start, _ in step.window), ...)
-        corner = target[from_corner]
-        strides = Placement(0, 0, target.strides).through(step.window, len(step.shape)).strides
-        target = np.lib.stride_tricks.as_strided(corner, step.shape, strides)
-    target[...] = contents
+def addresses_of(
+    whole: Shape, path: Path, shape: Shape, origin: NDArray[np.bool]
+) -> NDArray[np.bool] | None:
+    """An array, never to be read, that lies from `origin` as a view lies in its memory."""
+    placement = placement_along(path, whole, compact_strides(whole, 1))
+    if placement is None:
+        return None
+    corner = as_strided(origin, (placement.offset + 1,), (1,))[placement.offset :]
+    return as_strided(corner, shape, placement.strides)

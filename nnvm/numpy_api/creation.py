@@ -20,9 +20,14 @@ def asarray(a: Array, dtype: Any = None, order: Any = None, *, copy: Any = None)
     order = checked_order(order or "K")
     if dtype is not None and a.dtype != np.dtype(dtype):
         return a._as_array(a.astype(dtype, order))
-    if copy:
+    if getattr(copy, "value", copy) == 1:  # SciPy hands on NumPy's own enumeration.
         return a.copy(order)
     return a._in_order(order) if order in "CF" else a
+
+
+@composes(np.from_dlpack)
+def from_dlpack(x: Array, /, *, copy: Any = None) -> Any:
+    return asarray(x, copy=copy)
 
 
 @composes(np.ascontiguousarray)

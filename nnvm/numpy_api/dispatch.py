@@ -244,6 +244,10 @@ class NumPyDispatch(Handle):
         """Whether an error must be raised now, since the function being traced may catch it."""
         return False
 
+    def _must_run(self) -> Any:
+        """This result, which has to be computed even if it is not used, as that may raise."""
+        return self
+
     def _as_truth(self) -> Any:
         """This result, for a function that gives one of Python's truth values."""
         return self
@@ -297,17 +301,60 @@ class NumPyDispatch(Handle):
         problem = "is not supported"
         if implementation := implementation_of(function):
             builder, composition, _ = implementation
-            rest = {key: value for key, value in kwargs.items() if key != "out"}
+            if composition and len(args) > 2 and not _fits(composition.function, len(args)):
+                args, kwargs = _by_name(function, args, kwargs)
+            rest, out = _without_idle_options(function, composition, kwargs), kwargs.get("out")
+            output: Any = rest.get("output")
+            if isinstance(output, NumPyDispatch) and _has_dtype_of(output, args[0]):
+                out = rest.pop("output")  # as `scipy.ndimage` calls it
             try:
                 if composition is None or (builder and _fits(builder, len(args), *rest)):
                     result = self._build(function, args, rest)
                 else:
                     result = composition(self, args, rest)
-                out = kwargs.get("out")
                 return result if out is None else write_out(out, result)
             except Unsupported as cause:
                 problem += f" with these arguments ({cause})"
         return self._without_graph(f"{qualified_name(function)} {problem}", function, args, kwargs)
+
+
+def _without_idle_options(
+    function: Function, composition: Composition | None, kwargs: Kwargs
+) -> Kwargs:
+    """Without `out`, and without those that the rule lacks but that ask for nothing."""
+    known = composition.signature.parameters if composition and kwargs else ()
+    return {
+        name: value
+        for name, value in kwargs.items()
+        if name != "out" and (name in known or not _is_idle(function, name, value))
+    }
+
+
+def _has_dtype_of(array: Any, model: Any) -> bool:
+    return bool(array.dtype == np.result_type(model))
+
+
+def _by_name(function: Function, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """A rule may take by keyword only what the function takes by position too."""
+    names = list(_defaults_of(function))[2 : len(args)]
+    if len(names) < len(args) - 2 or not kwargs.keys().isdisjoint(names):
+        return args, kwargs
+    return args[:2], dict(zip(names, args[2:], strict=True)) | kwargs
+
+
+def _is_idle(function: Function, name: str, value: object) -> bool:
+    if name == "subok" or (name == "device" and value in (None, "cpu")):
+        return True
+    default = _defaults_of(function).get(name, inspect.Parameter.empty)
+    return value is default or (type(value) in (int, str) and value == default)
+
+
+@functools.cache
+def _defaults_of(function: Function) -> dict[str, object]:
+    try:
+        return {name: x.default for name, x in inspect.signature(function).parameters.items()}
+    except ValueError:  # Older NumPy gives none for its compiled functions.
+        return {"like": None}
 
 
 def _builder_for_ufunc(ufunc: np.ufunc) -> Builder:
@@ -344,7 +391,7 @@ def qualified_name(function: object) -> str:
     """Its name without the private modules on the way, such as `scipy.special.logsumexp`."""
     parts = str(getattr(function, "__module__", "numpy")).split(".")
     public = [part for part in parts if not part.startswith("_")]
-    return ".".join([*public, getattr(function, "__name__", repr(function))])
+    return ".".join([*public, getattr(function, "__name__", None) or repr(function)])
 
 
 def write_out(out: Any, result: Any, casting: Any = "same_kind") -> Any:

@@ -255,14 +255,38 @@ def correlate(in1: Array, in2: Array, mode: Any = "full", method: Any = "auto") 
 
 
 @composes("scipy.signal.lfilter")
-def lfilter(b: Array, a: Array, x: Array, axis: Fixed = -1) -> Any:
-    b, a, dtype = np.atleast_1d(b), np.atleast_1d(a), np.result_type(b.dtype, a.dtype, x.dtype)
+def lfilter(b: Array, a: Array, x: Array, axis: Fixed = -1, zi: Array = None) -> Any:
+    dtype = np.result_type(*[each.dtype for each in (b, a, x, zi) if each is not None])
+    b, a = np.atleast_1d(b), np.atleast_1d(a)
     if dtype.char not in "fdFD" or not (a.size and b.size and x.size):
         raise Unsupported("empty arrays, or none in single or double precision")
     axis = axis_of(x, axis)
     a = checked(a, a[0] != 0, "the first coefficient of the denominator is zero")
-    operands = [each.astype(dtype) for each in (b, a, moved(x, axis, -1))]
-    return moved(x._wrap(banded.lfilter(*operands)), -1, axis)
+    b, a, samples = (each.astype(dtype) for each in (b, a, moved(x, axis, -1)))
+    y = x._wrap(banded.lfilter(b, a, samples))
+    if zi is None:
+        return moved(y, -1, axis)
+    if zi.ndim != x.ndim or zi.shape[axis] != max(a.size, b.size) - 1 or not zi.size:
+        raise Unsupported("a state `zi` of this shape")
+    y, state = _from_state(b, a, samples, y, moved(zi, axis, -1).astype(dtype))
+    return moved(y, -1, axis), moved(state, -1, axis)
+
+
+def _from_state(b: Any, a: Any, x: Any, y: Any, state: Any) -> tuple[Any, Any]:
+    """Adds the response to a first state to `y`, and gives the last state too."""
+    order, count = state.shape[-1], x.shape[-1]
+
+    def padded(array: Any, before: int, after: int) -> Any:
+        return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (before, after)])
+
+    pending = padded(np.broadcast_to(state, (*x.shape[:-1], order)), 0, count)
+    y = y + x._wrap(banded.lfilter(a[:1], a, pending[..., :count]))
+    b, a = (padded(each / a[0], 0, order + 1 - each.size) for each in (b, a))
+    last = pending[..., count:]
+    for lag in range(1, min(order, count) + 1):
+        sample = slice(count - lag, count - lag + 1)
+        last = last + padded(b[lag:] * x[..., sample] - a[lag:] * y[..., sample], 0, lag - 1)
+    return y, last
 
 
 @composes("scipy.signal.detrend")
@@ -273,6 +297,8 @@ def detrend(data: Array, axis: Fixed = -1, type: Any = "linear") -> Any:
     is_linear, count = type[0] == "l", data.shape[axis]
     if is_linear and data.dtype.char not in "fdFD":
         data = data.astype(float)
+    if is_linear:
+        data = checked(data, np.all(np.isfinite(data)), "array must not contain infs or NaNs")
     centred = data - np.mean(data, axis, keepdims=True)
     if not is_linear or count < 2:
         return centred

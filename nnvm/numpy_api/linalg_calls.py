@@ -38,6 +38,8 @@ def apply(op: Operator, dtype: np.dtype[Any], *arrays: Any, **attrs: Any) -> Any
         results = _fail_now(op, operands, attrs)
     else:
         results = _results(op, operands, attrs)
+        if "raises" in op.attrs and attrs.get("raises", True):
+            results[0]._must_run()
     kinds = {"c": np.promote_types(dtype, np.complex64), "f": np.finfo(dtype).dtype}
     narrowed = [x.astype(kinds[x.dtype.kind]) for x in results]
     return narrowed if len(narrowed) > 1 else narrowed[0]

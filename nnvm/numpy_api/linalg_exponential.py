@@ -49,7 +49,10 @@ def expm(A: Array) -> Any:
     a = A.astype(np.promote_types(A.dtype, float))
     norm = _effective_norm(a)
     is_large = np.isfinite(norm) & (norm > _LARGEST_NORM)
-    squarings = int(np.where(is_large, np.ceil(np.log2(norm / _LARGEST_NORM)), 0))
+    needed = np.where(is_large, np.ceil(np.log2(norm / _LARGEST_NORM)), 0)
+    squarings = int(np.where(np.all(np.isfinite(a)), needed, -1))
+    if squarings < 0:  # Which of the items SciPy spoils depends on its short cuts.
+        raise Unsupported("an infinity or a NaN")
     a = a * 0.5**squarings
     square = a @ a
     fourth = square @ square

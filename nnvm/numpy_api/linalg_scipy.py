@@ -153,6 +153,8 @@ def norm(
     largest = a._wrap(stop_gradient(np.max(np.abs(a))))
     scale = np.where(np.isfinite(largest) & (largest > 0), largest, 1)
     length = scale * np.linalg.norm(a / scale)
+    if a.dtype.char in "fF":  # BLAS adds their squares in double precision.
+        length = np.linalg.norm(a.astype(np.promote_types(a.dtype, float))).astype(np.float32)
     return length.item() if a.dtype.char in "fdFD" else length
 
 

@@ -26,10 +26,18 @@ def call(
     where: Any = True,
     dtype: Any = None,
     casting: Any = "same_kind",
+    subok: bool = True,
+    order: Any = "K",
+    axis: Fixed = None,
+    keepdims: bool = False,
 ) -> Any:
+    if order != "K" or (keepdims and axis is None) or (axis is not None and ufunc is not np.vecdot):
+        raise Unsupported("`order`, or `axis` for another ufunc than vecdot")
+    if axis is not None:
+        inputs = tuple(np.moveaxis(x, axis, -1) for x in inputs)
     if dtype is not None:
         inputs = _cast_for_result(ufunc, inputs, dtype, casting)
-    results = ufunc(*inputs)
+    results = np.expand_dims(ufunc(*inputs), axis) if keepdims else ufunc(*inputs)
     delivered = []
     for number, result in enumerate(results if ufunc.nout > 1 else [results]):
         target = None if out is None else out[number]

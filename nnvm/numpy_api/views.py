@@ -18,6 +18,7 @@ Integers = int | Sequence[int]
 
 @implements(np.reshape, view=True)
 def reshape(a: EntryLike, shape: Integers, order: str = "C") -> Entry:
+    order = (order or "C").upper()
     if order == "F":
         return transpose(views.reshape(transpose(a), shape=integers(shape)[::-1]))
     if order != "C":

@@ -28,6 +28,7 @@ from nnvm.ops.views import broadcast_to, reshape
 ACCUMULATED = (
     *("add", "subtract", "multiply", "divide", "maximum", "minimum", "fmax", "fmin", "logaddexp"),
     *("hypot", "logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or"),
+    "bitwise_xor",
 )
 
 

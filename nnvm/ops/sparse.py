@@ -25,8 +25,12 @@ from nnvm.ops.views import broadcast_to
 Pair = tuple[int, ...]
 
 
+class CorruptMatrixError(IndexingError):
+    """SciPy would read beyond its arrays, so no plain function runs after this."""
+
+
 def corrupt_matrix(_: int = 0) -> IndexingError:
-    return IndexingError(
+    return CorruptMatrixError(
         "the arrays of a sparse matrix do not fit each other or its shape; check how it was built"
     )
 

@@ -259,6 +259,14 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "xlogy": (lambda g, x, y, z: g * log(y), lambda g, x, y, z: g * _ratio_or_zero(x, y)),
     "xlog1py": (lambda g, x, y, z: g * log1p(y), lambda g, x, y, z: g * _ratio_or_zero(x, 1 + y)),
     "entr": (lambda g, x, y: -g * (log(x) + 1),),
+    "rel_entr": (
+        lambda g, x, y, z: g * (log(x / y) + 1),
+        lambda g, x, y, z: -g * _ratio_or_zero(x, y),
+    ),
+    "kl_div": (
+        lambda g, x, y, z: g * log(x / y),
+        lambda g, x, y, z: g * (1 - _ratio_or_zero(x, y)),
+    ),
     "exp1": (lambda g, x, y: -g * (exp(-x) / x),),
     "expi": (lambda g, x, y: g * (exp(x) / x),),
     "j0": (lambda g, x, y: -g * special("j1", x),),

@@ -20,19 +20,23 @@ from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, with_num
 _NO_WRITES = "vmap cannot write to the arrays that it maps over; work on a .copy()"
 
 
-def vmap(function: Function, in_axes: Any = 0, out_axes: Any = 0) -> CompiledFunction:
+def vmap(
+    function: Function, in_axes: Any = 0, out_axes: Any = 0, strict: bool = False
+) -> CompiledFunction:
     """`function` applied along an axis of its arguments, with the results stacked.
 
     `in_axes` is an axis, or None for a value that all share, or a tree of those that follows the
     positional arguments as deep as is needed. Keyword arguments are shared. `out_axes` tells where
     the new axis goes in the results.
     """
-    return Mapped(function, in_axes, out_axes)
+    return Mapped(function, in_axes, out_axes, strict)
 
 
 class Mapped(CompiledFunction):
-    def __init__(self, function: Function, in_axes: Any, out_axes: Any) -> None:
-        super().__init__(function)
+    def __init__(
+        self, function: Function, in_axes: Any, out_axes: Any, strict: bool = False
+    ) -> None:
+        super().__init__(function, strict)
         self._in_axes, self._out_axes = in_axes, out_axes
 
     def _settings(self) -> Args:

@@ -31,20 +31,22 @@ ArgNums = int | Sequence[int]
 Function = Callable[..., Any]
 
 
-def grad(function: Function, argnums: ArgNums = 0, has_aux: bool = False) -> CompiledFunction:
+def grad(
+    function: Function, argnums: ArgNums = 0, has_aux: bool = False, strict: bool = False
+) -> CompiledFunction:
     """The gradient of a function that returns one real number.
 
     `argnums` picks the positional argument, or several for a tuple of gradients. With `has_aux`
     the function returns `(value, extra)`, and the result is `(gradient, extra)`.
     """
-    return Gradient(function, argnums, has_aux, with_value=False)
+    return Gradient(function, argnums, has_aux, False, strict)
 
 
 def value_and_grad(
-    function: Function, argnums: ArgNums = 0, has_aux: bool = False
+    function: Function, argnums: ArgNums = 0, has_aux: bool = False, strict: bool = False
 ) -> CompiledFunction:
     """As `grad`, but the result is `(function(...), gradient)`, for the price of the gradient."""
-    return Gradient(function, argnums, has_aux, with_value=True)
+    return Gradient(function, argnums, has_aux, True, strict)
 
 
 def stop_gradient(x: Any) -> Any:
@@ -73,6 +75,7 @@ class Linearized:
 
         def stand_in(leaf: Any) -> Any:
             pairs.append((leaf, trace.wrap(mark(as_entry(leaf)), type(leaf) is Tracer)))
+            trace.originals[id(pairs[-1][1])] = pairs[-1][::-1]
             return pairs[-1][1]
 
         for position in dict.fromkeys(positions):
@@ -108,8 +111,8 @@ class Linearized:
 class Derivative(CompiledFunction):
     """The base of the transforms that take `argnums`."""
 
-    def __init__(self, function: Function, argnums: ArgNums) -> None:
-        super().__init__(function)
+    def __init__(self, function: Function, argnums: ArgNums, strict: bool) -> None:
+        super().__init__(function, strict)
         self._argnums, self._is_single = argnums, np.ndim(argnums) == 0
         try:
             self._positions = [operator.index(n) for n in np.ravel(argnums)]
@@ -131,9 +134,14 @@ class Derivative(CompiledFunction):
 
 class Gradient(Derivative):
     def __init__(
-        self, function: Function, argnums: ArgNums, has_aux: bool, with_value: bool
+        self,
+        function: Function,
+        argnums: ArgNums,
+        has_aux: bool,
+        with_value: bool,
+        strict: bool = False,
     ) -> None:
-        super().__init__(function, argnums)
+        super().__init__(function, argnums, strict)
         self._has_aux, self._with_value = has_aux, with_value
 
     def _settings(self) -> Args:

@@ -30,25 +30,31 @@ from nnvm.transforms.sparse import sparse_block
 _MOST_SEPARATE_COLUMNS, _MOST_SEPARATE_NODES = 12, 5000
 
 
-def jacobian(function: Function, argnums: ArgNums = 0, sparse: bool = False) -> CompiledFunction:
+def jacobian(
+    function: Function, argnums: ArgNums = 0, sparse: bool = False, strict: bool = False
+) -> CompiledFunction:
     """The derivatives of every result by every element of an argument.
 
     Each has the result's shape followed by the argument's. With `sparse`, it is a
     `scipy.sparse.csr_array` between the flattened two, and a list of numbers is one result.
     """
-    return Jacobian(function, argnums, sparse)
+    return Jacobian(function, argnums, sparse, strict)
 
 
-def hessian(function: Function, argnums: ArgNums = 0, sparse: bool = False) -> CompiledFunction:
+def hessian(
+    function: Function, argnums: ArgNums = 0, sparse: bool = False, strict: bool = False
+) -> CompiledFunction:
     """The second derivatives of a function that returns one real number."""
-    return Hessian(function, argnums, sparse)
+    return Hessian(function, argnums, sparse, strict)
 
 
 class Jacobian(Derivative):
     _joins_numbers = True  # whether a list of numbers is one vector, as it is to SciPy's solvers
 
-    def __init__(self, function: Function, argnums: ArgNums, sparse: bool) -> None:
-        super().__init__(function, argnums)
+    def __init__(
+        self, function: Function, argnums: ArgNums, sparse: bool, strict: bool = False
+    ) -> None:
+        super().__init__(function, argnums, strict)
         self._sparse = sparse
 
     def _settings(self) -> Args:

@@ -9,7 +9,9 @@ import numpy as np
 
 from nnvm._core.calls.dispatch import is_dynamic
 from nnvm._core.calls.trees import fold_tree
+from nnvm._core.graph.values import plain_array
 from nnvm.errors import ArgumentError, GradientError
+from nnvm.frontend.steps.foreign import is_foreign
 from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.transforms.compiled import Compiled
 
@@ -18,13 +20,15 @@ _SETTINGS = (type(None), bool, str, bytes, range, type, enum.Enum, np.dtype, np.
 
 
 def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, NumPyDispatch) or is_dynamic(leaf)
+    return isinstance(leaf, NumPyDispatch) or (is_dynamic(leaf) and not is_foreign(leaf))
 
 
 def map_numbers(tree: Any, function: Callable[[Any], Any]) -> Any:
     """`tree` with `function` applied to its numbers, none of which may be hidden in an object."""
 
     def visit(leaf: Any) -> Any:
+        if is_foreign(leaf) and hasattr(leaf, "__array__"):
+            plain_array(leaf._example)  # which tells how to take its numbers out
         if is_numeric(leaf):
             return function(leaf)
         if leaf.__class__ in (list, dict):  # the stand-in for a captured one

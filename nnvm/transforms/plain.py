@@ -14,12 +14,14 @@ _MOST_FUNCTIONS_KEPT = 32
 def jit(function: Callable[..., Any], strict: bool = False) -> CompiledFunction:
     """`function`, compiled to native loops on its first call with each shape and dtype.
 
-    With `strict`, a loop or branch that would be left to Python is an error.
+    What cannot be compiled runs in Python. With `strict`, it is an error instead.
     """
     return CompiledFunction(function, strict)
 
 
 class _Applied(Compiled):
+    _runs_python = True
+
     def __init__(self, transform: Callable[..., Any]) -> None:
         super().__init__(transform.__name__.lstrip("_"))
         self._transform = transform

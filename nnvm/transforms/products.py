@@ -13,7 +13,7 @@ from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
-from nnvm.frontend.results import Deferred
+from nnvm.frontend.exports import Deferred
 from nnvm.frontend.trace import Trace
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
@@ -43,14 +43,14 @@ def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
     return result, functools.partial(_pull_back_later, backward, kept, *structures)
 
 
-def hvp(function: Function) -> CompiledFunction:
+def hvp(function: Function, strict: bool = False) -> CompiledFunction:
     """`(x, v, *args)` to the product of `v` with the Hessian of `function(x, *args)`."""
-    return HessianProduct(function)
+    return HessianProduct(function, strict)
 
 
 class HessianProduct(CompiledFunction):
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
+    def __init__(self, function: Function, strict: bool = False) -> None:
+        super().__init__(function, strict)
         # The function may have no signature, or a `v` of its own.
         with contextlib.suppress(ValueError):
             point, *rest = inspect.signature(function).parameters.values()

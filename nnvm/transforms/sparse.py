@@ -15,7 +15,7 @@ from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.colouring import colour_columns
 from nnvm._core.graph.node import Entry
 from nnvm.autodiff.sparsity import Pattern, find_pattern
-from nnvm.frontend.results import Deferred
+from nnvm.frontend.exports import Deferred
 from nnvm.frontend.trace import Trace
 from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import cast

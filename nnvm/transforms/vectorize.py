@@ -46,6 +46,14 @@ def _paths(trace: Trace, run: Callable[[], Any]) -> Iterator[tuple[list[Any], An
     raise Unsupported(f"more than {_MOST_PATHS} ways through the function")
 
 
+def _first_result(trace: Trace, function: Callable[..., object], columns: list[Any]) -> object:
+    outer, trace.needs_exact_kinds = trace.needs_exact_kinds, not trace.bodies
+    try:
+        return function(*[column[0] for column in columns])
+    finally:
+        trace.needs_exact_kinds = outer
+
+
 @composes("numpy.vectorize.__call__")
 def vectorized(self: Any, *args: Array) -> Any:
     if self.excluded or self.signature or len(self.otypes or "d") != 1:
@@ -55,7 +63,7 @@ def vectorized(self: Any, *args: Array) -> Any:
         raise Unsupported("empty arrays")
     columns = [x.ravel() for x in arrays]
     # As in NumPy, the first element decides the dtype of all.
-    first = 0 if self.otypes else self.pyfunc(*[column[0] for column in columns])
+    first = 0 if self.otypes else _first_result(trace, self.pyfunc, columns)
     if not isinstance(first, int | float | complex | np.number | np.bool):
         raise Unsupported("a result that is not one number")
     dtype = np.dtype(self.otypes[0]) if self.otypes else trace.as_array(first).dtype

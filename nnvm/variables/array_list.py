@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from nnvm._core.graph.values import format_shape
 from nnvm.errors import DTypeError, IndexingError, InvalidValueError, ShapeError
 from nnvm.frontend.capture import Capture
-from nnvm.frontend.capture.foreign import view_foreign
+from nnvm.frontend.capture.copies import view_copy
 from nnvm.ir.shapes import normalize_axis
 from nnvm.variables.values import (
     Array,
@@ -157,7 +157,7 @@ class ArrayList:
 
     def _stand_in(self, capture: Capture) -> Any:
         """A compiled function works on a copy, whose contents each call checks."""
-        return view_foreign(capture, self)
+        return view_copy(capture, self)
 
     def clone(self) -> "ArrayList":
         twin = copy.copy(self)

@@ -222,6 +222,8 @@ class Variable:
         if (trace := ACTIVE_TRACE.get()) is not None:
             trace.hold_state([self.lock] if self.is_state else [])
             traced: Array = trace.capture.read(getattr, self, "storage")
+            if not self._external and trace.is_traced(traced):
+                traced._writable = False  # type: ignore[attr-defined]
             return traced
         return self.storage if self._external else read_only_view(self.storage)
 

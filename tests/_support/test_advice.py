@@ -16,7 +16,7 @@ double = nnvm.jit(lambda x: 2 * x)
 
 def advice_for(data):
     with pytest.raises(DTypeError) as caught:
-        double(data)
+        nnvm.grad(np.sum)(data)
     assert "asarray" not in caught.value.message and "astype" not in caught.value.message
     return caught.value.message
 

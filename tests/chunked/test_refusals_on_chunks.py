@@ -64,7 +64,7 @@ def test_dask_data_cannot_decide_what_follows(function):
 
 def test_a_captured_dask_array_is_refused():
     with pytest.raises(DTypeError, match="pass it as an argument"):
-        nnvm.jit(lambda w: w * X)(2.0)
+        nnvm.jit(lambda w: w * X, strict=True)(2.0)
 
 
 def test_eager_arrays_do_not_mix_with_dask_arrays():

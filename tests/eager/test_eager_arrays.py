@@ -184,7 +184,7 @@ def test_dropout_in_a_compiled_function_trains_only_with_a_seed():
     training = nnvm.jit(lambda x, seed: sym.dropout(x, seed, train=True))
     same(nd.dropout(M, seed=5, train=True), training(M, 5))
     with pytest.raises(ArgumentError, match="seed"):
-        nnvm.jit(lambda x: sym.dropout(x, train=True))(M)
+        nnvm.jit(lambda x: sym.dropout(x, train=True), strict=True)(M)
 
 
 def test_compiled_functions_give_eager_arrays():
@@ -203,7 +203,7 @@ def test_compiled_function_cannot_capture_an_eager_array(use):
     a = nd.array(2.0)
     use(M, a)
     with pytest.raises(TraceError, match="as an argument"):
-        nnvm.jit(lambda x: use(x, a))(M)
+        nnvm.jit(lambda x: use(x, a), strict=True)(M)
 
 
 def test_model_takes_a_copy_of_an_eager_weight():

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nnvm
-from nnvm.errors import ArgumentError, DTypeError, TraceError
+from nnvm.errors import ArgumentError
 
 X = np.array([1.0, -2.0, 3.0])
 
@@ -129,14 +129,15 @@ def test_other_objects_are_read_again_on_each_call(kind):
 
 
 @pytest.mark.parametrize("updates", [1, 2, 3, 4])
-def test_changing_a_container_argument_is_refused(updates):
+def test_a_container_argument_is_changed(updates):
     def f(state):
         for _ in range(updates):
             state["x"] = state["x"] + 1
         return state["x"]
 
-    with pytest.raises(TraceError, match="change a copy"):
-        nnvm.jit(f)({"x": X})
+    state = {"x": X}
+    assert nnvm.jit(f, strict=True)(state) is state["x"]
+    assert_array_equal(state["x"], X + updates)
 
 
 def test_container_that_holds_itself_is_refused():
@@ -152,9 +153,10 @@ class Result:
 
 
 @pytest.mark.parametrize("kind", [types.SimpleNamespace, Result])
-def test_returning_another_kind_of_object_is_refused(kind):
-    with pytest.raises(TraceError, match=f"{kind.__name__}.*dataclasses"):
-        nnvm.jit(lambda x: kind(y=x))(X)
+def test_another_kind_of_object_can_be_returned(kind):
+    result = nnvm.jit(lambda x: kind(y=x), strict=True)(X)
+    assert type(result) is kind
+    assert_array_equal(result.y, X)
 
 
 def test_static_argument_can_be_returned():
@@ -228,17 +230,17 @@ def test_any_layout_is_accepted_as_argument_or_captured(make, tmp_path):
         lambda: pytest.importorskip("pandas").DataFrame(X),
     ],
 )
-def test_arrays_with_a_meaning_of_their_own_are_refused(make):
+def test_arrays_with_a_meaning_of_their_own_keep_it(make):
     array = X
     fast, capturing = nnvm.jit(lambda x: x.sum()), nnvm.jit(lambda: array.sum())
     assert fast(array) == capturing() == X.sum()
     array = make()
     for call in (lambda: fast(array), capturing):
-        with pytest.raises(DTypeError, match="a meaning that plain arrays lack"):
-            call()
+        assert type(call()) is type(array.sum())
+        assert_array_equal(call(), array.sum())
 
 
 @pytest.mark.parametrize("dtype", [object, str, "datetime64[s]"])
-def test_arrays_of_other_things_are_refused(dtype):
-    with pytest.raises(DTypeError):
-        nnvm.jit(lambda x: x)(np.zeros(2, dtype))
+def test_arrays_of_other_things_pass_through(dtype):
+    array = np.zeros(2, dtype)
+    assert nnvm.jit(lambda x: x)(array) is array

@@ -66,7 +66,7 @@ def test_a_numpy_integer_still_wraps():
 
 
 def test_an_int_from_an_array_does_not_wrap():
-    cube = nnvm.jit(lambda x: x[0].item() ** 3)
+    cube = nnvm.jit(lambda x: x[0].item() ** 3, strict=True)
     assert cube(np.array([2**20])) == 2**60
     with pytest.raises(OverflowError):
         cube(np.array([2**21]))
@@ -103,3 +103,10 @@ def test_a_conversion_to_int_in_a_loop_is_exact_or_an_error(convert, value):
         return nnvm.scan(lambda carry, item: (carry, convert(item)), None, np.full(3, x))[1][-1]
 
     assert outcome(converted, value) == outcome(convert, value)
+
+
+def test_without_strict_it_is_exact():
+    cube = nnvm.jit(lambda x: x[0].item() ** 3)
+    assert cube(np.array([2**20])) == 2**60
+    with pytest.warns(nnvm.errors.FallbackWarning, match="64 bits"):
+        assert cube(np.array([10**7])) == 10**21

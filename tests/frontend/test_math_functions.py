@@ -8,7 +8,6 @@ import pytest
 from transform_checks import check_derivatives
 
 import nnvm
-from nnvm.errors import TraceError
 
 
 @pytest.mark.parametrize(
@@ -60,7 +59,7 @@ def test_an_error_that_the_function_catches_is_raised(function):
 
 
 @pytest.mark.parametrize("step", [lambda x: 1 / x, lambda x: np.std(x)])
-def test_catching_floating_point_errors_is_refused(step):
+def test_floating_point_errors_can_be_caught(step):
     def guarded(x):
         try:
             with np.errstate(all="raise"):
@@ -68,8 +67,9 @@ def test_catching_floating_point_errors_is_refused(step):
         except FloatingPointError:
             return x
 
-    with pytest.raises(TraceError, match="FloatingPointError"):
-        nnvm.jit(guarded)(np.ones(2))
+    compiled = nnvm.jit(guarded, strict=True)
+    for x in (np.ones(2), np.array([0.0, 1e308])):
+        np.testing.assert_array_equal(compiled(x), guarded(x), strict=True)
 
 
 def test_the_larger_of_two_numbers_is_a_number():

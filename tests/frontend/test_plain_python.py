@@ -246,7 +246,7 @@ def test_written_argument_may_overlap_another_but_not_be_read_only():
     assert_array_equal(both, before)
 
 
-def test_call_that_raises_leaves_its_arguments_unwritten():
+def test_call_that_raises_has_made_its_earlier_writes():
     @nnvm.jit
     def checked(u):
         u += 1
@@ -255,7 +255,7 @@ def test_call_that_raises_leaves_its_arguments_unwritten():
     u = X.copy()
     with pytest.raises(AssertionError):
         checked(u)
-    assert_array_equal(u, X)
+    assert_array_equal(u, X + 1)
 
 
 def test_graph_and_explanation_of_a_write_leave_the_argument_alone(capsys):

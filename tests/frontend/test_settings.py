@@ -69,8 +69,8 @@ def test_a_captured_array_list():
     for value in (1.0, 2.0):
         slots.write(0, [value])
         assert fast(np.zeros(1)) == value
-    with pytest.raises(nnvm.errors.TraceError, match="cannot be changed"):
-        nnvm.jit(lambda x: slots.write(1, [3.0]) or x)(np.zeros(1))
+    with pytest.raises(nnvm.errors.TraceError, match="changes"):
+        nnvm.jit(lambda x: slots.write(1, [3.0]) or x, strict=True)(np.zeros(1))
 
 
 def pole_at_the_end(size):

@@ -215,7 +215,7 @@ def scale_under_a_transpose(a, x):
 def test_refusals(function, error):
     a = make("coo")
     with pytest.raises(error):
-        nnvm.jit(function)(a, X)
+        nnvm.jit(function, strict=True)(a, X)
     assert_array_equal(a.toarray(), DENSE)
 
 

@@ -68,21 +68,21 @@ def test_update_in_place_is_seen_by_every_name_and_by_no_copy():
         (lambda x: x + np.ones(4), ShapeError, "3.*4"),
         (lambda x: x[3], IndexingError, "3"),
         (lambda x: 1 if x > 0 else 0, ShapeError, r"np\.where"),
-        (lambda x: np.array2string(x), TraceError, "array2string.*outside"),
-        (lambda x: x.tobytes(), TraceError, "tobytes.*outside"),
-        (lambda x: pickle.dumps(x), TraceError, "return it"),
-        (lambda x: print(x), TraceError, "Move it out"),
+        (lambda x: np.array2string(x), TraceError, "array2string.*strict"),
+        (lambda x: x.tobytes(), TraceError, "tobytes.*strict"),
+        (lambda x: pickle.dumps(x), TraceError, "dumps.*strict"),
+        (lambda x: print(x), TraceError, "print.*strict"),
     ],
 )
 def test_error_quotes_the_users_line(f, kind, remedy):
     with pytest.raises(kind, match=remedy) as error:
-        nnvm.jit(f)(X)
+        nnvm.jit(f, strict=True)(X)
     text = str(error.value)
     assert f"{__file__}:{f.__code__.co_firstlineno}\n    (lambda x:" in text
     assert text.count(__file__) == 1
 
 
-@pytest.mark.parametrize("risky", [np.array2string, pickle.dumps, lambda x: hasattr(x, "tobytes")])
+@pytest.mark.parametrize("risky", [np.array2string, pickle.dumps, lambda x: hasattr(x, "ctypes")])
 def test_catching_a_refusal_does_not_select_the_fallback(risky):
     def f(x):
         try:
@@ -91,7 +91,7 @@ def test_catching_a_refusal_does_not_select_the_fallback(risky):
             return -x
 
     with pytest.raises(TraceError):
-        nnvm.jit(f)(X)
+        nnvm.jit(f, strict=True)(X)
 
 
 def test_failed_trace_leaves_the_function_usable():
@@ -112,6 +112,6 @@ def test_tracer_that_escapes_is_refused():
         raise LookupError(x)
 
     with pytest.raises(LookupError) as error:
-        nnvm.jit(f)(X)
+        nnvm.jit(f, strict=True)(X)
     with pytest.raises(TraceError, match="after its function has returned"):
         error.value.args[0] + 1

@@ -49,7 +49,7 @@ def test_ravel_copies_where_numpy_does(view):
 
 
 def test_ravel_of_an_argument_with_unknown_strides_is_refused():
-    column_gradient = nnvm.jit(lambda x, k: nnvm.grad(flatten_then_write)(x[:, k]))
+    column_gradient = nnvm.jit(lambda x, k: nnvm.grad(flatten_then_write)(x[:, k]), strict=True)
     with pytest.raises(TraceError, match="may or may not share"):
         column_gradient(grid(), np.int64(1))
 
@@ -69,7 +69,7 @@ def test_ravel_of_an_argument_with_unknown_strides_is_refused():
 )
 def test_write_to_overlapping_arrays_is_refused(function, call):
     with pytest.raises(TraceError, match="overlaps another"):
-        nnvm.jit(lambda p: call(function, p))(grid())
+        nnvm.jit(lambda p: call(function, p), strict=True)(grid())
 
 
 @writers

@@ -103,7 +103,7 @@ def test_compiled_function_sees_changes_to_a_space_that_it_reads():
     space["b"] = X
     assert_array_equal(total(X), 5 * X)
     with pytest.raises(TraceError, match="cannot assign to variable 'a'"):
-        nnvm.jit(lambda x: space.update(a=x))(X)
+        nnvm.jit(lambda x: space.update(a=x), strict=True)(X)
 
 
 def test_number_takes_the_declared_dtype():

@@ -1,5 +1,7 @@
 """The distributions of scipy.stats take traced points and parameters."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -94,7 +96,7 @@ def test_a_frozen_multivariate_normal():
     check_values(densities, normal((5, 2)))
     check_derivatives(densities, normal((5, 2)))
     with pytest.raises(TraceError, match="entropy"):
-        nnvm.jit(lambda x: stats.multivariate_normal(x).entropy())(np.ones(2))
+        nnvm.jit(lambda x: stats.multivariate_normal(x).entropy(), strict=True)(np.ones(2))
 
 
 def test_a_subclass_keeps_its_own_formula():
@@ -103,15 +105,20 @@ def test_a_subclass_keeps_its_own_formula():
             return np.ones_like(x)
 
     flat = Flat(name="flat")
-    with pytest.raises(TraceError):
-        nnvm.jit(lambda x: flat.pdf(x))(np.zeros(2))
+    with warnings.catch_warnings(action="ignore", category=nnvm.errors.FallbackWarning):
+        assert nnvm.jit(lambda x: flat.pdf(x))(np.zeros(2)).tolist() == [1, 1]
 
 
-def test_a_method_that_is_not_covered_is_refused():
-    with pytest.raises(TraceError):
-        nnvm.jit(lambda x: stats.pareto.logpdf(x, 2))(np.ones(2))
-    with pytest.raises(TraceError, match="allow_singular"):
-        nnvm.jit(lambda x: stats.multivariate_normal.pdf(x, x, allow_singular=True))(np.ones(2))
+@pytest.mark.parametrize(
+    "density",
+    [
+        lambda x: stats.pareto.logpdf(x, 2),
+        lambda x: stats.multivariate_normal.pdf(x, 2 * x, allow_singular=True),
+    ],
+)
+def test_a_method_without_a_rule_gives_scipys_result(density):
+    x = np.array([0.5, 2.0])
+    np.testing.assert_allclose(nnvm.jit(density)(x), density(x), rtol=1e-13)
 
 
 def test_a_frozen_normal_keeps_the_covariance_that_it_was_made_with():

@@ -90,7 +90,7 @@ def test_windows_are_refused_once_their_array_has_changed():
         return windows.sum(1)
 
     with pytest.raises(nnvm.errors.TraceError, match="sliding_window_view"):
-        nnvm.jit(function)(np.ones(4))
+        nnvm.jit(function, strict=True)(np.ones(4))
 
 
 def test_a_write_to_a_plain_array_is_not_lost():

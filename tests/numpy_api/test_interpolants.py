@@ -64,9 +64,8 @@ def test_bounds_are_checked_on_each_call():
     "curve",
     [interpolate.interp1d(KNOTS, VALUES, "nearest"), interpolate.CubicSpline(KNOTS, np.eye(5))],
 )
-def test_other_curves_are_refused(curve):
-    with pytest.raises(TraceError, match="not supported"):
-        nnvm.jit(lambda x: curve(x))(KNOTS)
+def test_other_curves_are_left_to_scipy(curve):
+    np.testing.assert_allclose(nnvm.jit(lambda x: curve(x))(KNOTS), curve(KNOTS), atol=1e-14)
 
 
 MAKERS = {
@@ -116,7 +115,7 @@ def test_other_uses_of_a_curve_need_plain_values():
 
     check_values(evaluate, np.array([1.0, 9.0]))
     with pytest.raises(TraceError, match="plain"):
-        nnvm.jit(lambda y: interpolate.CubicSpline(KNOTS, y).integrate(0, 1))(VALUES)
+        nnvm.jit(lambda y: interpolate.CubicSpline(KNOTS, y).integrate(0, 1), strict=True)(VALUES)
 
 
 @pytest.mark.parametrize("dtype", [float, np.float32, int])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, linalg, ndimage, signal
 from scipy.spatial import distance
 from transform_checks import check_derivatives, check_values, normal
+from twins import assert_alike
 
 import nnvm
 from nnvm.errors import TraceError
@@ -106,8 +107,8 @@ def test_other_dtypes_agree_or_are_refused(name, dtype):
     arrays = [x.astype(dtype) for x in arrays]
     try:
         function(*arrays)
-    except (TypeError, ValueError, NotImplementedError):
-        with pytest.raises(nnvm.NNVMError):
+    except (TypeError, ValueError, NotImplementedError) as error:
+        with pytest.raises((nnvm.NNVMError, type(error))):
             nnvm.jit(function)(*arrays)
         return
     try:
@@ -135,7 +136,7 @@ def test_sizes_of_convolutions(mode, shapes):
 
     arrays = [normal(shape) for shape in shapes]
     if mode == "valid" and shapes[0] == (1, 5):
-        with pytest.raises(TraceError, match="valid"):
+        with pytest.raises(ValueError, match="valid"):
             nnvm.jit(convolved)(*arrays)
     else:
         check_values(convolved, *arrays)
@@ -224,14 +225,21 @@ def test_a_table_of_distances_is_checked():
         lambda x: np.linalg.matrix_rank(x, hermitian=True),
     ],
 )
-def test_an_option_that_is_not_handled_is_refused(function):
-    with pytest.raises(TraceError, match="not supported with these arguments"):
-        nnvm.jit(function)(normal((3, 3)))
+def test_an_option_that_no_rule_handles_does_what_the_library_does(function):
+    x = normal((3, 3))
+    x = x @ x.T
+    try:
+        expected = function(x)
+    except ValueError:
+        with pytest.raises(ValueError):
+            nnvm.jit(function)(x)
+    else:
+        assert_alike(nnvm.jit(function)(x), expected)
 
 
 def test_the_error_names_a_function_that_is_not_covered():
-    with pytest.raises(TraceError, match=r"scipy\.signal\.savgol_filter asks"):
-        nnvm.jit(lambda x: signal.savgol_filter(x, 5, 2))(normal(9))
+    with pytest.raises(TraceError, match=r"scipy\.signal\.savgol_filter is not supported"):
+        nnvm.jit(lambda x: signal.savgol_filter(x, 5, 2), strict=True)(normal(9))
 
 
 def test_eigenvalues_of_a_defective_matrix_have_no_silently_wrong_gradient():

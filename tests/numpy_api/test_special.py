@@ -10,7 +10,7 @@ from scipy import special, stats
 from transform_checks import check_derivatives, check_values, normal
 
 import nnvm
-from nnvm.errors import GradientError, TraceError
+from nnvm.errors import GradientError
 from nnvm.ops.special import PARTIALS
 
 X = np.array([0.15, 0.4, 0.85])
@@ -146,8 +146,8 @@ def test_graphs_load_in_a_process_that_has_not_imported_scipy():
 
 
 @pytest.mark.parametrize("method", ["logpdf", "pdf", "cdf"])
-def test_distributions_without_a_formula_refuse_traced_data_and_parameters(method):
-    with pytest.raises(TraceError, match=r"NumPy's functions.*\n.*test_special\.py"):
-        nnvm.jit(lambda x: getattr(stats.gumbel_r, method)(x))(X)
-    with pytest.raises(GradientError, match="NumPy's functions"):
-        nnvm.grad(lambda mean: getattr(stats.gumbel_r, method)(0.5, mean))(1.0)
+def test_distributions_without_a_rule_are_followed(method):
+    density = getattr(stats.gumbel_r, method)
+    np.testing.assert_allclose(nnvm.jit(lambda x: density(x), strict=True)(X), density(X))
+    slope = (density(0.5, 1 + 1e-6) - density(0.5, 1 - 1e-6)) / 2e-6
+    np.testing.assert_allclose(nnvm.grad(lambda mean: density(0.5, mean))(1.0), slope, rtol=1e-7)

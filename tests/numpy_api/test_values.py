@@ -99,7 +99,7 @@ def test_a_result_shares_memory_exactly_when_numpys_does(example):
             overwrite_results(*theirs)
         except (ValueError, DeprecationWarning):  # the warning tells that it will be read-only
             with pytest.raises(ValueError, match="read-only"):
-                nnvm.jit(overwrite_results)(*ours)
+                nnvm.jit(overwrite_results, strict=True)(*ours)
             return
     nnvm.jit(overwrite_results)(*ours)
     assert_agrees(ours, theirs)

@@ -30,8 +30,8 @@ MISTAKES = [
     (lambda x: x[x.T > 0], IndexError, "does not match"),
     (lambda x: x & x, TypeError, "convert the operands with .astype"),
     (lambda x: x.astype(np.uint8) + 300, OverflowError, "wider dtype"),
-    (lambda x: np.packbits(x > 0), TypeError, "packbits.*docs/operators.md"),
-    (lambda x: x.tofile, AttributeError, "tofile.*docs/operators.md"),
+    (lambda x: np.packbits(x > 0), TypeError, "packbits is not supported"),
+    (lambda x: x.ctypes, AttributeError, "ctypes.*docs/operators.md"),
 ]
 
 
@@ -45,7 +45,7 @@ def assert_explains(error, text, function):
 @pytest.mark.parametrize(("function", "kind", "text"), MISTAKES)
 def test_a_mistake_in_a_function(function, kind, text):
     with pytest.raises(kind) as caught:
-        nnvm.jit(function)(X)
+        nnvm.jit(function, strict=True)(X)
     assert_explains(caught.value, text, function)
 
 

@@ -185,7 +185,7 @@ def assert_like_numpy(function, *args, compiled=None):
     precision = getattr(function, "precision", EXACT)
     described = ", ".join(map(_describe, args))
     try:
-        actual = (compiled or nnvm.jit(function))(*args)
+        actual = (compiled or nnvm.jit(function, strict=True))(*args)
     except nnvm.NNVMError as error:
         assert isinstance(expected, Exception), f"refused {described}: {error}"
         return

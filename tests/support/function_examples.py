@@ -70,7 +70,7 @@ def assert_example_agrees(example, args, function=None, compiled=None, may_refus
     expected = numpy_result(function, *copy.deepcopy(args))
     context = f"in {example} for {[(np.result_type(x).name, np.shape(x)) for x in args]}"
     try:
-        actual = (compiled or nnvm.jit(function))(*args)
+        actual = (compiled or nnvm.jit(function, strict=True))(*args)
     except nnvm.NNVMError as error:
         is_admitted = may_refuse and isinstance(error, TypeError)
         assert isinstance(expected, Exception) or is_admitted, f"{error.message} {context}"
@@ -160,6 +160,7 @@ row(changing(np.fill_diagonal), call(M, W), call(Array("k2"), 1, True), needs=TR
 
 # Creating
 row(np.asarray, np.asanyarray, np.array, call(M), call([V, V], complex), needs=TRACING)
+row(np.from_dlpack, call(M), needs=TRACING)
 row(np.ascontiguousarray, np.asfortranarray, call(M), call(S), needs=TRACING)
 row(np.asarray_chkfinite, needs=[*TRACING, *VALUES])
 row(np.full, call((2, 3), S), needs=TRACING)

@@ -19,7 +19,7 @@ def _parts(result):
 
 
 def check_values(function, *arrays):
-    actual, expected = nnvm.jit(function)(*arrays), function(*arrays)
+    actual, expected = nnvm.jit(function, strict=True)(*arrays), function(*arrays)
     assert type(actual) is type(expected)
     for ours, theirs in zip(_parts(actual), _parts(expected), strict=True):
         dtype = np.result_type(theirs, 1.0)

@@ -329,7 +329,7 @@ def count_steps(x):
 )
 def test_what_a_loop_cannot_do_is_refused_with_a_remedy(f, error, remedy):
     with pytest.raises(error, match=remedy) as caught:
-        nnvm.jit(f)(X)
+        nnvm.jit(f, strict=True)(X)
     assert __file__ in caught.value.location
 
 

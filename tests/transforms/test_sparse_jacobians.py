@@ -115,4 +115,4 @@ def test_dense_row_and_column_together_take_few_directions():
 
 def test_sparse_result_cannot_be_used_inside_a_function():
     with pytest.raises(TraceError, match="outside"):
-        nnvm.jit(lambda x: nnvm.jacobian(np.sin, sparse=True)(x) @ x)(X)
+        nnvm.jit(lambda x: nnvm.jacobian(np.sin, sparse=True)(x) @ x, strict=True)(X)

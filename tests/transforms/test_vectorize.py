@@ -51,4 +51,4 @@ def positive(x):
 @pytest.mark.parametrize("function", [halvings, positive, lambda x: (x, x)])
 def test_what_has_no_fixed_set_of_paths_is_refused(function):
     with pytest.raises(TraceError, match="vectorize"):
-        nnvm.jit(lambda x: np.vectorize(function)(x))(np.ones(3))
+        nnvm.jit(lambda x: np.vectorize(function)(x), strict=True)(np.ones(3))

@@ -8,6 +8,7 @@ from nnvm._core.calls.tape import Tape
 from nnvm._core.runtime.program import Program
 
 DEBUG_NANS: ContextVar[bool]
+FOREIGN_CLASSES: set[type]
 
 def is_dynamic(leaf: object) -> bool: ...
 def is_in_key(leaf: object) -> bool: ...
@@ -41,6 +42,9 @@ class Stage:
 @disjoint_base
 class Dispatcher:
     _roots: dict[Hashable, Stage]
+    _plain_keys: set[Hashable]
+    _plain: Callable[..., Any] | None
+    _is_always_plain: bool
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 def describe_arguments(

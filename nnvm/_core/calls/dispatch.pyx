@@ -3,12 +3,13 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.contextvars cimport get_value
+from cpython.contextvars cimport get_value, get_value_no_default
 from libc.string cimport memcmp
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.program cimport Program
 from nnvm._core.runtime.system cimport float_mode
+from nnvm._core.calls.journal cimport Journal
 from nnvm._core.calls.tape cimport Tape
 from nnvm._core.calls.trees cimport check_depth, split
 from nnvm._core.calls.storage cimport Storage
@@ -19,14 +20,20 @@ from types import MethodType
 import numpy as np
 
 from nnvm._support.context import ACTIVE_TRACE
-from nnvm._core.graph.values import is_foreign_array, plain_array
+from nnvm._core.graph.values import is_foreign_array
+from nnvm._support import float_errors
 from nnvm._support.lazy_arrays import lazy_signature
 from nnvm.errors import ArgumentError
 
 cnp.import_array()
 
 DEBUG_NANS = ContextVar("nnvm.debug_nans", default=False)
+# An argument of one of these classes is used by steps alone, so any other of its class would do.
+FOREIGN_CLASSES = set()
 
+cdef set _foreign_classes = FOREIGN_CLASSES
+cdef object _float_settings = float_errors.FLOAT_SETTINGS
+cdef object _latest_settings = None, _latest_modes = None
 cdef object _active_trace = ACTIVE_TRACE, _debug_nans = DEBUG_NANS
 cdef frozenset _COMPARED_BY_VALUE = frozenset([bool, str, bytes, range])
 cdef unsigned long long _clock = 0
@@ -44,6 +51,7 @@ cdef enum Tag:
     CONTAINER
     STATIC
     LAZY_ARRAY
+    FOREIGN
     FLOAT_MODE
 
 
@@ -131,14 +139,14 @@ cdef class _Signature:
             self.add(CONTAINER | len(parts[1]) << 8)
             for child in <tuple>parts[1]:
                 self.visit(child, depth + 1)
-        elif is_foreign_array(value):
-            lazy = lazy_signature(value)
-            if lazy is not None:
-                self.leaves.append(value)
-                self.add_object(lazy)
-                return self.add(LAZY_ARRAY)
-            value = plain_array(value)
+        elif kind is np.memmap:
+            value = np.asarray(value)
             self.add_array(value, value)
+        elif kind in _foreign_classes or is_foreign_array(value):
+            lazy = None if kind in _foreign_classes else lazy_signature(value)
+            self.leaves.append(value)
+            self.add_object(kind if lazy is None else lazy)
+            self.add(FOREIGN if lazy is None else LAZY_ARRAY)
         else:
             # The object may die and leave its address to another, so the plan checks it too.
             self.leaves.append(value)
@@ -199,35 +207,58 @@ cdef class Stage:
 
 
 cdef class Dispatcher:
-    """Runs the plan for a call's arguments. A subclass makes the plans that are missing."""
+    """Runs the plan for a call's arguments. A subclass makes the plans that are missing.
+
+    The `_plain` function runs in their place for the `_plain_keys`, or for all.
+    """
 
     def __cinit__(self):
-        self._roots = {}
+        self._roots, self._plain_keys = {}, set()
 
     def __call__(self, *args, **kwargs):
         trace = get_value(_active_trace)
         if trace is not None:
             return self._inline(trace, args, kwargs)
+        if self._is_always_plain:
+            return self._plain(*args, **kwargs)
         cdef list values = []
         cdef bint has_eager = False
         key = describe(args, kwargs, values, &has_eager)
         if has_eager:
             return _first_eager(values)._call_compiled(self, args, kwargs)
+        if self._plain_keys and key in self._plain_keys:
+            return self._plain(*args, **kwargs)
         return self.run(key, values, args, kwargs)
 
     cdef object run(self, key, list values, tuple args, dict kwargs):
         cdef Py_ssize_t leaf_count = len(values)
         cdef Stage stage = None if get_value(_debug_nans) else self._roots.get(key)
-        while stage is not None and stage.tape.run(values):
-            stage.compute(values)
-            if stage.epilogue is not None:
-                if not stage.epilogue.run(values):
-                    break
-                stage.touch()
-                return values[stage.slot]
-            stage = stage.branches.get(stage.outcome(values[stage.slot]))
+        failure = None
+        try:
+            while stage is not None and stage.tape.run(values, args, kwargs):
+                stage.compute(values)
+                if stage.epilogue is not None:
+                    if not stage.epilogue.run(values, args, kwargs):
+                        break
+                    stage.touch()
+                    return values[stage.slot]
+                stage = stage.branches.get(stage.outcome(values[stage.slot]))
+        except BaseException as error:
+            failure = error
+        journal = _journal_in(values) or Journal(args, kwargs)
         del values[leaf_count:]
-        return self._trace(key, values, args, kwargs)
+        if failure is None:
+            return self._trace(key, values, journal)
+        try:
+            return self._recover(key, values, journal, stage, failure)
+        finally:
+            failure = None  # Its traceback leads back here.
+
+
+cdef object _journal_in(list values):
+    for value in values:
+        if type(value) is Journal:
+            return value
 
 
 cdef object _first_eager(list leaves):
@@ -257,8 +288,18 @@ cdef object describe(tuple args, dict kwargs, list leaves, bint* has_eager):
         signature.visit(value, 2)
     if float_mode():  # constants are folded in the mode of the call that plans
         signature.add(FLOAT_MODE | <npy_intp>float_mode() << 8)
+    settings = get_value_no_default(_float_settings)
+    if settings is not None and (modes := _asked_modes(settings)):
+        signature.add_object(modes)
     has_eager[0] = signature.has_eager
     return signature.key()
+
+
+cdef object _asked_modes(settings):
+    global _latest_settings, _latest_modes
+    if settings is not _latest_settings:
+        _latest_modes, _latest_settings = float_errors.asked_modes(), settings
+    return _latest_modes
 
 
 def describe_arguments(tuple args not None, dict kwargs not None):

@@ -6,6 +6,7 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 
+from nnvm._core.calls.journal cimport Journal
 from nnvm._core.runtime.program cimport ArrayLayout
 
 import weakref
@@ -26,6 +27,8 @@ cdef enum:
 
 cdef enum Action:
     CALL
+    STEP
+    START_JOURNAL
     EXPECT_VALUE
     EXPECT_REFERENT
     EXPECT_ADDRESS
@@ -72,10 +75,17 @@ cdef class Tape:
     def __len__(self):
         return len(self._instructions)
 
-    def call(self, function, tuple slots not None, tuple arguments not None):
-        """Appends `function(*arguments)` to the values, each argument taken from its slot."""
+    def call(self, function, tuple slots not None, tuple arguments not None, bint is_step=False):
+        """Appends `function(*arguments)` to the values, each argument taken from its slot.
+
+        One that `is_step` may have effects, so `agrees` leaves it out.
+        """
         held = tuple([value if slot < 0 else None for slot, value in zip(slots, arguments)])
-        self._instructions.append(_Instruction(CALL, function, slots, held))
+        self._instructions.append(_Instruction(STEP if is_step else CALL, function, slots, held))
+
+    def start_journal(self):
+        """Appends a journal of the call to the values."""
+        self._instructions.append(_Instruction(START_JOURNAL, None, (), ()))
 
     def expect_value(self, Py_ssize_t slot, value):
         if slot >= 0:
@@ -94,20 +104,33 @@ cdef class Tape:
     def expect_layout(self, Py_ssize_t slot, ArrayLayout layout not None):
         self._instructions.append(_Instruction(EXPECT_LAYOUT, layout, (slot,), ()))
 
-    cpdef bint run(self, list values) except -1:
+    cpdef bint run(self, list values, tuple args=(), dict kwargs=None) except -1:
         """Whether all went as it did when recorded. If not, tracing again finds out why."""
         try:
-            return len(self._instructions) == 0 or self._replay(values)
+            return len(self._instructions) == 0 or self._replay(values, args, kwargs, None)
         except Exception:
             return False
 
-    cdef bint _replay(self, list values) except -1:
+    def agrees(self, list recorded not None, Py_ssize_t first_slot):
+        """Whether its guards hold for the values of another tape, and it would give as many."""
+        cdef list values = recorded[:first_slot]
+        try:
+            return self._replay(values, None, None, recorded) and len(values) == len(recorded)
+        except Exception:
+            return False
+
+    cdef bint _replay(self, list values, tuple args, dict kwargs, list recorded) except -1:
         cdef _Instruction instruction
         cdef PyObject* referent
         for item in self._instructions:
             instruction = <_Instruction>item
-            if instruction.action == CALL:
-                values.append(instruction.call(values))
+            if instruction.action <= START_JOURNAL:
+                if recorded is not None and instruction.action != CALL:
+                    values.append(recorded[len(values)])
+                elif instruction.action == START_JOURNAL:
+                    values.append(Journal(args, kwargs))
+                else:
+                    values.append(instruction.call(values))
                 continue
             found = values[instruction.inline_slots[0]]
             if instruction.action == EXPECT_LAYOUT:

@@ -62,6 +62,8 @@ cdef class Source:
 cdef bint _is_library(str filename):
     if filename.startswith(_LIBRARY_FOLDERS) or filename.startswith("<frozen "):
         return True
+    if filename.startswith("nnvm/_core/"):  # as tracebacks name our compiled modules
+        return True
     return filename.startswith(_PYTHON_FOLDER) and not filename.startswith(_INSTALLED)
 
 
@@ -79,3 +81,15 @@ def user_source():
             return source
         frame = frame.f_back
     return None
+
+
+def source_of_error(BaseException error not None, code):
+    """The innermost line of the user's that it has passed, or else the first one of `code`."""
+    cdef Source source = Source.__new__(Source)
+    source.code, source.offset = code, -1
+    link = error.__traceback__
+    while link is not None:
+        if not _is_library(link.tb_frame.f_code.co_filename):
+            source.code, source.offset = link.tb_frame.f_code, link.tb_lasti
+        link = link.tb_next
+    return None if source.code is None else source

@@ -6,7 +6,7 @@ from nnvm._core.runtime.task cimport Task
 @cython.final
 cdef class PythonCall:
     cdef readonly object function
-    cdef readonly bint copies_inputs
+    cdef readonly bint copies_inputs, is_statement
 
 
 @cython.final

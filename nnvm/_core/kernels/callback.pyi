@@ -7,7 +7,10 @@ from nnvm._core.runtime.task import Task
 class PythonCall:
     function: Callable[..., object]
     copies_inputs: bool
-    def __new__(cls, function: Callable[..., object], copies_inputs: bool = True) -> PythonCall: ...
+    is_statement: bool
+    def __new__(
+        cls, function: Callable[..., object], copies_inputs: bool = True, is_statement: bool = False
+    ) -> PythonCall: ...
 
 @final
 class Callback(Task): ...

@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.contextvars cimport get_value
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from numpy cimport npy_intp
 
@@ -24,6 +25,10 @@ cdef extern from "numpy/arrayobject.h":
         PyTypeObject* subtype, cnp.dtype descr, int rank, npy_intp* shape, npy_intp* strides,
         void* data, int flags, void* parent,
     )
+    object PyArray_Scalar(void* data, cnp.dtype descr, void* base)
+
+
+cdef object _active_trace = ACTIVE_TRACE
 
 
 @cython.final
@@ -31,11 +36,12 @@ cdef class PythonCall:
     """What an operator gives as its kernel, to have a function called on whole arrays.
 
     The program's memory does not outlive the call. So unless the function is known to keep no
-    reference, it gets copies.
+    reference, it gets copies. One that `is_statement` is the user's own line: it runs under the
+    caller's settings, and gets scalars as such.
     """
 
-    def __cinit__(self, function, bint copies_inputs=True):
-        self.function, self.copies_inputs = function, copies_inputs
+    def __cinit__(self, function, bint copies_inputs=True, bint is_statement=False):
+        self.function, self.copies_inputs, self.is_statement = function, copies_inputs, is_statement
 
 
 @cython.final
@@ -55,6 +61,8 @@ cdef class Callback(Task):
 
     cdef int call_function(self, char** buffers) except -1:
         raise_pending_error()  # that of a borrowed loop, with which Python must not be entered
+        if self.call.is_statement:
+            return _run_statement(self, buffers)
         cdef list arguments = [_view(buffers, place, 0) for place in self.inputs]
         if self.call.copies_inputs:
             arguments = [array.copy() for array in arguments]
@@ -80,12 +88,35 @@ cdef class Callback(Task):
         return 0
 
 
-def _call_quietly(function, list arguments):
-    """With the caller's settings, but so that a compiled function inside does not join a trace."""
+cdef int _run_statement(Callback task, char** buffers) except -1:
+    """The function gives a tuple, whose items are sure to fit."""
+    cdef list arguments = [_value(buffers, place) for place in task.inputs]
+    if get_value(_active_trace) is None:
+        results = task.call.function(*arguments)
+    else:
+        results = contextvars.copy_context().run(_call_untraced, task.call.function, arguments)
+    for position, place in enumerate(task.outputs):
+        _view(buffers, place, cnp.NPY_ARRAY_WRITEABLE)[...] = results[position]
+    return 0
+
+
+cdef object _value(char** buffers, place):
+    cdef ArrayLayout layout = place[2]
+    if layout.rank:
+        return _view(buffers, place, 0).copy()
+    return PyArray_Scalar(buffers[<Py_ssize_t>place[0]] + <npy_intp>place[1], layout.dtype, NULL)
+
+
+def _call_untraced(function, list arguments):
+    """So that a compiled function inside does not join a trace."""
     ACTIVE_TRACE.set(None)
     ERROR_WATCHER.set(None)
+    return function(*arguments)
+
+
+def _call_quietly(function, list arguments):
     with np.errstate(all="ignore"):
-        return function(*arguments)
+        return _call_untraced(function, arguments)
 
 
 cdef cnp.ndarray _view(char** buffers, place, int flags):

@@ -6,6 +6,7 @@ import numpy as np
 from nnvm._core.graph.node import Node
 from nnvm._core.kernels.kernel import Kernel
 from nnvm._core.loops.ir import Function, Opcode
+from nnvm._core.loops.samplers import Sampler
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.schedule.address_space import Layout, Place
 from nnvm._core.schedule.call_site import CallSite
@@ -47,8 +48,16 @@ class StatementWriter:
     ) -> list[_Parts]: ...
     def trap(self, holds: int, reported: int, describe: Callable[[int], BaseException]) -> None: ...
     def call_python(
-        self, function: Callable[..., object], operands: list[_Parts], dtypes: list[_DType]
-    ) -> None: ...
+        self,
+        function: Callable[..., object],
+        operands: list[_Parts],
+        dtypes: list[_DType],
+        arrays: list[Place],
+        outputs: list[Place | _DType],
+    ) -> list[_Parts]: ...
+    def draw(
+        self, sampler: Sampler, operands: list[int], dtype: _DType, out: int | None, count: int
+    ) -> _Parts | None: ...
     def poll(self, work: int) -> None: ...
     def begin_for(
         self, start: int, stop: int, has_lanes: bool, has_private_arrays: bool

@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t
 
 from nnvm._core.kernels.callback cimport Callback, PythonCall
 from nnvm._core.kernels.kernel cimport Kernel
+from nnvm._core.loops cimport pcg
 from nnvm._core.loops.builder cimport Builder
 from nnvm._core.loops.callouts cimport KernelCall, call_kernel, grow_rows
 from nnvm._core.loops.forms cimport part_types
@@ -25,6 +26,7 @@ from nnvm._core.loops.ir cimport (
     instruction,
     size_of,
 )
+from nnvm._core.loops.samplers cimport FIRST_PARAMETER, Sampler
 from nnvm._core.runtime.growing cimport CAPACITY_FIELD, DATA_FIELD, WANTED_FIELD
 from nnvm._core.runtime.loop cimport (
     EXCHANGE,
@@ -247,12 +249,49 @@ cdef class StatementWriter:
         if test.opcode != Opcode.CONSTANT or not test.immediate:
             self.builder.add(made)
 
-    def call_python(self, function, list operands not None, list dtypes not None):
-        """The function gets arrays without axes, and gives an empty tuple."""
+    def call_python(
+        self, function, list operands not None, list dtypes not None, list arrays not None,
+        list outputs not None,
+    ):
+        """The function gets NumPy's scalars for the operands, and then copies of the arrays.
+
+        An output is a place, or the dtype of a scalar, whose parts are returned.
+        """
         places = [self.workspace(dtype, ()) for dtype in dtypes]
         for place, parts in zip(places, operands):
             self.store(self.address_of(place), parts)
-        self.emitter.call_task(Callback(PythonCall(function), places, [], None, 0))
+        targets = [x if isinstance(x, Place) else self.workspace(x, ()) for x in outputs]
+        call = PythonCall(function, is_statement=True)
+        self.emitter.call_task(Callback(call, places + arrays, targets, None, 0))
+        return [
+            self.load(self.address_of(place), place.layout.dtype)
+            for place, output in zip(targets, outputs) if place is not output
+        ]
+
+    def draw(self, Sampler sampler not None, list operands not None, dtype, out, Py_ssize_t count):
+        """The operands are a stream and parameters. Without an address `out`, it gives one draw."""
+        if out is not None or not sampler.is_inlined:
+            return self._call_sampler(sampler, operands, dtype, out, count)
+        cdef pcg.Advance following = pcg.advance(self.builder, operands[0])
+        if sampler.tables is None:
+            pcg.commit(self.builder, following)
+            return [pcg.uniform_of(self.builder, following.word)]
+        self.builder.objects.append(sampler)
+        tables = self.integer(sampler.tables.ctypes.data)
+        draw, is_accepted = pcg.normal_of(self.builder, following.word, tables)
+        self.begin_branch(is_accepted)
+        pcg.commit(self.builder, following)
+        self.otherwise()
+        return self.end_branch([draw], self._call_sampler(sampler, operands, dtype, None, 1))
+
+    cdef _call_sampler(self, Sampler sampler, list operands, dtype, out, Py_ssize_t count):
+        cdef int start = self.reserve(8 * (FIRST_PARAMETER + len(operands)))
+        cdef int target = self.address(start, [], 8 * (FIRST_PARAMETER + len(operands) - 1))
+        words = [operands[0], target if out is None else out, self.integer(count), *operands[1:]]
+        for position, word in enumerate(words):
+            self.builder.store(start, 8 * position, word)
+        self.emitter.call(sampler.callout, sampler, start)
+        return self.load(target, dtype) if out is None else None
 
     def poll(self, int work):
         self.emitter.poll(work)

@@ -1,8 +1,8 @@
-"""Guards the state that a traced function reads, and refuses the effects a plan would lose.
+"""Guards the state that a traced function reads, and notes what it writes there.
 
 The function runs in a parallel world of stand-ins: its own code over substitute globals, shadows
-of the user's classes, read-only containers. Each stand-in records the reads it answers, so that
-later calls can check them. Nothing real is patched or changed.
+of the user's classes, views of containers. Each stand-in records the reads it answers, so that
+later calls can check them. Nothing real is patched, or changed before the end of a call.
 """
 
 from nnvm.frontend.capture.capture import Capture

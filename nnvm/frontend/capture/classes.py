@@ -6,18 +6,19 @@ super() and isinstance need no help.
 """
 
 from enum import Enum
-from functools import cached_property
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from nnvm.frontend.capture.capture import Capture
-from nnvm.frontend.capture.effects import WRITE
 from nnvm.frontend.capture.layout import class_dict, own_dict
-from nnvm.frontend.capture.origin import is_user_class, is_user_function
-from nnvm.frontend.capture.tape import is_plain
+from nnvm.frontend.capture.mappings import view_mapping
+from nnvm.frontend.capture.origin import is_compiled, is_user_class, is_user_function
+from nnvm.frontend.capture.tape import MISSING, is_plain
 
 # Python makes the first two anew. The last would register the shadow with the user's code.
 _NOT_COPIED = ("__dict__", "__weakref__", "__init_subclass__")
+# These take the fields straight from the storage, for the copy module.
+_READ_EVERY_FIELD = ("__reduce_ex__", "__reduce__", "__getstate__", "__replace__")
 
 
 def _is_special(name: str) -> bool:
@@ -38,7 +39,7 @@ def _guard_absence(cls: type, name: str) -> None:
             return
         if (origin := _origin(base)) and is_user_class(origin[1]):
             capture, real = origin
-            capture.class_attribute(real, name)
+            capture.class_attributes(real).get(name)
 
 
 class ShadowType(type):
@@ -52,12 +53,14 @@ class ShadowType(type):
 
     def __setattr__(cls, name: str, value: object) -> None:
         if (origin := _origin(cls)) and not _is_special(name):
-            origin[0].refuse(f"`{cls.__name__}.{name}`", WRITE)
+            origin[0].class_attributes(origin[1]).assign(name, value)
+            value = _attribute_for(*origin, name, value)
         super().__setattr__(name, value)
 
     def __delattr__(cls, name: str) -> None:
-        setattr(cls, name, None)
         super().__delattr__(name)
+        if origin := _origin(cls):
+            origin[0].class_attributes(origin[1]).assign(name, MISSING)
 
     def __instancecheck__(cls, instance: object) -> bool:
         if (origin := _origin(cls)) and not isinstance(type(instance), ShadowType):
@@ -81,15 +84,10 @@ class _Attribute:
         self._name = name
 
     def _load(self) -> Any:
-        return self._capture.class_attribute(self._cls, self._name)
+        return self._capture.class_attributes(self._cls).get(self._name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         value = self._load()
-        if instance is not None and type(value) is cached_property:
-            result = own_dict(instance)[self._name] = value.func(instance)
-            if captured := self._capture.instances.get(id(instance)):
-                captured.fields[self._name] = result
-            return result
         bind = getattr(type(value), "__get__", None)
         return value if bind is None else bind(value, instance, owner)
 
@@ -102,13 +100,17 @@ class _DataAttribute(_Attribute):
         self._load().__delete__(instance)
 
 
+def _attribute_for(capture: Capture, cls: type, name: str, value: object) -> _Attribute:
+    kind = _DataAttribute if hasattr(type(value), "__set__") else _Attribute
+    return kind(capture, cls, name)
+
+
 def needs_shadow(cls: type) -> bool:
     # The caller must be able to catch what the function raises.
     if not is_user_class(cls) or issubclass(cls, BaseException):
         return False
-    is_compiled = not {"__dict__", "__slots__"} & {n for c in cls.__mro__ for n in class_dict(c)}
     if not issubclass(cls, Enum):
-        return not is_compiled
+        return not is_compiled(cls)
     has_code = any(
         is_user_function(getattr(value, "fget", getattr(value, "__func__", value)))
         for base in cls.__mro__
@@ -137,24 +139,26 @@ def _instance_hooks(capture: Capture, real: type, attributes: dict[str, Any]) ->
         return getattr(super(shadow_of(capture, real), instance), method)
 
     def get(instance: object, name: str) -> Any:
-        if captured := capture.instances.get(id(instance)):
+        if fields := capture.instances.get(id(instance)):
             if name == "__dict__":
-                return capture.read(vars, captured.real)
-            captured.load(name)
+                storage = capture.tape.value(capture.tape.read(vars, fields.real))
+                capture.tape.find_in(capture.tape.read(vars, fields.real))
+                return capture.once(fields, lambda: view_mapping(capture, storage, fields))
+            for each in fields.real_names() if name in _READ_EVERY_FIELD else (name,):
+                if each != "__class__":
+                    fields.fetch(each)
         if name not in own_dict(instance):
             _guard_absence(type(instance), name)
         return original(instance, "__getattribute__")(name)
 
-    def writer(method: str) -> Any:
-        def write(instance: object, name: str, *value: object) -> None:
-            if id(instance) in capture.instances:
-                capture.refuse(f"`{real.__name__}.{name}`", WRITE)
-            original(instance, method)(name, *value)
+    def delete(instance: object, name: str) -> None:
+        if fields := capture.instances.get(id(instance)):
+            fields.fetch(name)
+        original(instance, "__delattr__")(name)
+        if fields and name not in fields.contents():
+            fields.assign(name, MISSING)
 
-        return write
-
-    hooks = {name: writer(name) for name in ("__setattr__", "__delattr__")}
-    return {**hooks, "__getattribute__": get}
+    return {"__getattribute__": get, "__delattr__": delete}
 
 
 def _copy_attributes(capture: Capture, real: type) -> dict[str, Any]:
@@ -164,10 +168,8 @@ def _copy_attributes(capture: Capture, real: type) -> dict[str, Any]:
             continue
         if _is_special(name) and not (callable(value) or hasattr(type(value), "__get__")):
             attributes[name] = value  # Python reads __slots__ and the like directly.
-        elif hasattr(type(value), "__set__"):
-            attributes[name] = _DataAttribute(capture, real, name)
         else:
-            attributes[name] = _Attribute(capture, real, name)
+            attributes[name] = _attribute_for(capture, real, name, value)
     return attributes
 
 

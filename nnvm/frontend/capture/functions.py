@@ -13,19 +13,23 @@ from types import (
 )
 from typing import Any, TypeVar
 
+from nnvm._support.context import ACTIVE_TRACE
+from nnvm.errors import TraceError
 from nnvm.frontend.capture.capture import Capture
-from nnvm.frontend.capture.containers import DictView
+from nnvm.frontend.capture.holders import Attributes, Cell
+from nnvm.frontend.capture.mappings import DictView
 from nnvm.frontend.capture.modules import view_globals
 from nnvm.frontend.capture.origin import (
-    cell_contents,
+    is_installed,
     is_library,
     is_user_function,
     package_of,
     wraps_user_function,
 )
-from nnvm.frontend.capture.tape import MISSING
+from nnvm.frontend.capture.tape import is_plain
 
 Callee = TypeVar("Callee")
+BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
 def _view_function(capture: Capture, real: FunctionType) -> Any:
@@ -43,7 +47,6 @@ def _view_function(capture: Capture, real: FunctionType) -> Any:
 
 def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) -> FunctionType:
     code = capture.guard(getattr, real, "__code__")  # Reloading in a notebook replaces it.
-    capture.codes.append(code)
     real_cells = real.__closure__ or ()
     new_cells = [cell for cell in real_cells if not capture.knows(cell)]
     cells = dict(zip(code.co_freevars, _view_cells(capture, real), strict=True))
@@ -57,16 +60,28 @@ def _rebuild(capture: Capture, real: FunctionType, namespace: dict[str, Any]) ->
     capture.remember(real, function)  # Before its cells, which may lead back to it.
     for name, cell in zip(code.co_freevars, real_cells, strict=True):
         if any(cell is new for new in new_cells):
-            _fill_cell(capture, name, cell)
+            Cell(capture, cell, capture.view(cell), name)
     if real.__defaults__:
         function.__defaults__ = capture.read(getattr, real, "__defaults__")
     if real.__kwdefaults__:
         function.__kwdefaults__ = capture.read(getattr, real, "__kwdefaults__").copy()
-    if vars(real):
-        vars(function).update(capture.read(vars, real).copy())
-    else:
-        capture.guard(len, vars(real))
-    capture.watch(f"the function {real.__name__}", vars(function).copy)
+    attributes = Attributes(capture, real, vars(function))
+    if capture.guard(len, vars(real)):
+        vars(function).update({name: attributes.original(name) for name in vars(real)})
+    return function
+
+
+def follow(capture: Capture, real: FunctionType) -> FunctionType:
+    """For a function of a library's, all of which is taken to stay as it is."""
+    running, cells = capture.substitutes.rewritten(real.__code__, real.__globals__)
+    for name, cell in zip(real.__code__.co_freevars, real.__closure__ or (), strict=True):
+        cells[name] = CellType(capture.view(cell.cell_contents))
+    closure = tuple(cells[name] for name in running.co_freevars)
+    namespace = view_globals(capture, real.__globals__)
+    defaults = tuple(map(capture.view, real.__defaults__ or ()))
+    function = FunctionType(running, namespace, real.__name__, defaults, closure)
+    keywords = real.__kwdefaults__ or {}
+    function.__kwdefaults__ = {name: capture.view(value) for name, value in keywords.items()}
     return function
 
 
@@ -77,15 +92,6 @@ def _view_cells(capture: Capture, real: FunctionType) -> tuple[CellType, ...]:
         closure = tape.read(getattr, real, "__closure__")
         tape.find_in(tape.call(operator.getitem, closure, tape.hold(position)))
     return tuple(map(capture.view, cells))
-
-
-def _fill_cell(capture: Capture, name: str, real: CellType) -> None:
-    cell = capture.view(real)
-    if cell_contents(real) is MISSING:
-        capture.guard(cell_contents, real)
-    else:
-        cell.cell_contents = capture.read(getattr, real, "cell_contents")
-    capture.watch("an enclosing function", lambda: {name: cell_contents(cell)})
 
 
 def _view_single_dispatch(capture: Capture, real: Any) -> Any:
@@ -104,11 +110,12 @@ def _view_method(capture: Capture, real: Any) -> Any:
         function = capture.part(real, "__func__")
         if wraps_user_function(real.__func__) or not is_library(real.__module__):
             return MethodType(function, viewed_owner)
-        if viewed_owner is owner or not hasattr(type(owner), real.__name__):
+        is_foreign = capture.is_foreign_stand_in(viewed_owner)
+        if viewed_owner is owner or not (is_foreign or hasattr(type(owner), real.__name__)):
             return MethodType(real.__func__, viewed_owner)
     if viewed_owner is owner:
         return real
-    # By name, so that the stand-in can refuse `history.append` or `rng.normal`.
+    # By name, so that the stand-in sees `history.append` or `rng.normal`.
     return getattr(viewed_owner, real.__name__)
 
 
@@ -118,22 +125,44 @@ def _view_partial(capture: Capture, real: functools.partial[Any]) -> Any:
 
 
 def _view_cached(capture: Capture, real: Any) -> Any:
-    """The real cache would keep tracers and hide reads, so the trace has one of its own."""
+    """The real cache is asked on each call, unless it would get stand-ins or miss out of order.
+
+    A package keeps tables and the results of searches there, for which order does not matter.
+    """
     if not wraps_user_function(real):
         return real
+    substitutes, is_packages = capture.substitutes, is_installed(real.__module__)
 
     def uncached(*args: object, **kwargs: object) -> Any:
         return capture.part(real, "__wrapped__")(*args, **kwargs)
 
-    cached = functools.lru_cache(**real.cache_parameters())(uncached)
+    def on_a_miss(*args: object, **kwargs: object) -> Any:
+        effects, given = substitutes.count_effects(), (*args, *kwargs.values())
+        is_in_order = is_packages or not (effects or capture.is_in_region())
+        if is_in_order and all(is_plain(x) or type(x) is type for x in given):
+            return capture.read(_call_outside_traces, functools.partial(real, *args, **kwargs))
+        result = uncached(*args, **kwargs)
+        if substitutes.count_effects() != effects:
+            raise TraceError(f"`{real.__name__}` has an effect that depends on its cache")
+        return result
+
+    cached = functools.lru_cache(**real.cache_parameters())(on_a_miss)
 
     @functools.wraps(real, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         is_traced = any(map(capture.is_traced, (*args, *kwargs.values())))
-        return (uncached if is_traced else cached)(*args, **kwargs)
+        return (on_a_miss if is_traced else cached)(*args, **kwargs)
 
     vars(call)["__wrapped__"] = uncached
     return call
+
+
+def _call_outside_traces(function: Callable[[], object]) -> object:
+    token = ACTIVE_TRACE.set(None)
+    try:
+        return function()
+    finally:
+        ACTIVE_TRACE.reset(token)
 
 
 def view_with_attributes(capture: Capture, real: Callee) -> Callee:
@@ -145,6 +174,17 @@ def view_with_attributes(capture: Capture, real: Callee) -> Callee:
     vars(twin).update({name: capture.read(getattr, real, name) for name in names})
     capture.watch(f"a {type(real).__name__}", vars(twin).copy)
     return twin
+
+
+def _view_cached_property(capture: Capture, real: functools.cached_property[object]) -> object:
+    class Cached:
+        def __get__(self, instance: object, owner: type | None = None) -> object:
+            if instance is None:
+                return self
+            value = vars(instance)[str(real.attrname)] = capture.view(real.func)(instance)
+            return value
+
+    return Cached()
 
 
 def _view_property(capture: Capture, real: property) -> property:
@@ -164,6 +204,7 @@ VIEWERS: dict[type, Callable[[Capture, Any], Any]] = {
     functools.partial: _view_partial,
     type(functools.cache(len)): _view_cached,
     property: _view_property,
+    functools.cached_property: _view_cached_property,
     classmethod: _view_decorated_method,
     staticmethod: _view_decorated_method,
 }

@@ -53,6 +53,14 @@ def set_field(instance: object, name: str, value: object) -> None:
         member.__set__(instance, value)
 
 
+def delete_field(instance: object, name: str) -> None:
+    member = slots_of(type(instance)).get(name)
+    if member is None:
+        own_dict(instance).pop(name, None)
+    elif name in fields_of(instance):
+        member.__delete__(instance)
+
+
 def items_of(instance: Any) -> tuple[Any, ...]:
     """What the builtin base of an instance holds. Keys and values alternate."""
     base = builtin_base(type(instance))

@@ -1,19 +1,19 @@
-"""Tells the user's code from library code, and finds where it assigns a name."""
+"""Tells the code that a trace follows, which is called the user's, from that of libraries."""
 
 import functools
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 
 from nnvm.frontend.capture.tape import MISSING
 
-# Only these and the standard library are taken as pure. Where a package is installed says nothing
-# about who wrote it, so any other is followed like the user's own.
+# Any package is followed but for these and the standard library. nnvm has rules for the first
+# three. The others hand their work to C or to machinery of their own, so their calls are steps.
 _LIBRARIES = frozenset(
-    {"astropy", "h5py", "matplotlib", "mpmath", "nnvm", "numba", "numpy", "pandas", "pint"}
-    | {"scipy", "sklearn", "sympy", "threadpoolctl", "xarray"}
-    | {"_pytest"}  # which a failing `assert` calls, in a module of tests
+    {"nnvm", "numpy", "scipy"}
+    | {"pandas", "xarray", "pint", "astropy.units", "astropy.constants", "astropy.io", "dask"}
+    | {"h5py", "jax", "jaxlib", "matplotlib", "mpmath", "numba", "sympy", "torch", "tqdm"}
+    | {"threadpoolctl", "_pytest"}
 )
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _IMMUTABLE_TYPE = 1 << 8  # a flag of classes that are written in C
@@ -28,10 +28,19 @@ def is_library(module_name: object) -> bool:
     if package.startswith("_cython_"):  # The class of every function that Cython compiles.
         return True
     if package not in sys.stdlib_module_names:
-        return package in _LIBRARIES
+        return package in _LIBRARIES or ".".join(str(module_name).split(".")[:2]) in _LIBRARIES
     # A user's signal.py or code.py may hide the standard module of that name.
     path = getattr(sys.modules.get(package), "__file__", None)
     return path is None or path.startswith(_STANDARD_LIBRARY)
+
+
+def is_installed(module_name: object) -> bool:
+    """Whether it lies among the installed packages, and so is not the user's own script."""
+    return is_installed_file(getattr(sys.modules.get(str(module_name)), "__file__", None) or "")
+
+
+def is_installed_file(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
 
 
 def is_user_function(value: object) -> bool:
@@ -72,15 +81,7 @@ def is_user_class(cls: type) -> bool:
     return not is_library(cls.__module__)
 
 
-def assignment_lines(codes: Iterable[CodeType], name: object) -> Iterator[str]:
-    """Each "path:line" that assigns to a global, closure variable or attribute of this name."""
-    import dis  # Slow to import, and needed only for an error message.
-
-    for code in codes:
-        opnames = ["STORE_GLOBAL", "STORE_ATTR"]
-        if name in code.co_freevars:
-            opnames += ["STORE_DEREF", "DELETE_DEREF"]
-        for step in dis.get_instructions(code):
-            if step.opname in opnames and step.argval == name and step.positions:
-                yield f"{code.co_filename}:{step.positions.lineno}"
-        yield from assignment_lines((c for c in code.co_consts if type(c) is CodeType), name)
+def is_compiled(cls: type) -> bool:
+    """Whether its instances may have state that Python cannot see."""
+    names = {name for base in cls.__mro__ for name in type.__getattribute__(base, "__dict__")}
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE) or names.isdisjoint(("__dict__", "__slots__"))

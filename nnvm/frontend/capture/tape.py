@@ -1,8 +1,8 @@
 """The tape of reads that later calls replay, and the values it can compare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import CellType, CodeType
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -40,7 +40,19 @@ class Recorder(Protocol):
         """Trace again unless the slot holds the same object, or one that has taken its place."""
 
     def array(self, slot: int, /) -> Any:
-        """The read-only tracer that makes the slot's array a run-time input."""
+        """The tracer that makes the slot's array a run-time input."""
+
+    def number(self, slot: int, /) -> Any:
+        """The same for a number."""
+
+    def branch(self, slot: int, outcome: Callable[[Any], Hashable], /) -> object:
+        """As `expect`, but the plans for other outcomes of the value stay."""
+
+    def is_in_region(self) -> bool:
+        """Whether a compiled loop or branch is being traced."""
+
+    def stop(self, signal: BaseException, /) -> NoReturn:
+        """Ends the trace, whatever traced code catches."""
 
     def is_traced(self, value: object, /) -> bool:
         """Whether the value is a tracer."""
@@ -53,8 +65,14 @@ class Substitutes(Protocol):
     def methods_for(self, cls: type) -> dict[str, Any]:
         """The methods to override in a library's class."""
 
-    def for_call(self, cls: type, /) -> Any:
-        """What it gets for a library's class that it is about to call, or None."""
+    def callee(self, function: object, /) -> Any:
+        """What it calls in the place of a function or a class."""
+
+    def foreign(self, slot: int, /) -> Any:
+        """What it gets for an object that only steps can use."""
+
+    def count_effects(self) -> int:
+        """It grows with each draw, each other effect and each write to captured state."""
 
     def rewritten(
         self, code: CodeType, namespace: Mapping[str, object]

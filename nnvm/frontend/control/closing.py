@@ -111,6 +111,8 @@ class Closing:
         node = region(*operands, trace.effects or TRUE, body=body)
         attribute_to(node, user_source())
         *outputs, trace.effects = map(trace.to_primitives, node.outputs)
+        if body.has_effects:  # It must not run again for an output that a stage has dropped.
+            trace.effect_outputs += [*outputs, trace.effects]
         for position, output in zip(updated, outputs, strict=False):
             recorder.inputs[inputs[position]].replace(output)  # type: ignore[index]
         trace.block_serial = -1

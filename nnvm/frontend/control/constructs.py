@@ -3,23 +3,22 @@
 import builtins
 import contextlib
 import functools
-import gc
 import operator
 import sys
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
 import numpy as np
 
 from nnvm._core.graph.node import Entry
-from nnvm.frontend.control import exits, raising
+from nnvm.frontend.control import blocks, exits, raising
 from nnvm.frontend.control.exits import Exit, Outcome
-from nnvm.frontend.control.iterables import Described, in_python, meaning_of, without_progress_bar
+from nnvm.frontend.control.iterables import Described, in_python, meaning_of, watchers_of
 from nnvm.frontend.control.kinds import BOOL, FLOAT, Number, number_of, stand_in
 from nnvm.frontend.control.lists import Table
 from nnvm.frontend.control.loops import Body, Loops
 from nnvm.frontend.control.patterns import Unsure
+from nnvm.frontend.control.progress import with_progress_bar
 from nnvm.frontend.control.regions import NO_SITE, Regions
 from nnvm.frontend.control.signals import NotCompilable
 from nnvm.frontend.control.tracing import Side, Site
@@ -43,7 +42,7 @@ def _key(*functions: object) -> object:
 
 class Constructs:
     BREAK, CONTINUE = Exit.sure(exits.BREAK), Exit.sure(exits.CONTINUE)
-    AssertionError = AssertionError
+    AssertionError, BaseException = AssertionError, BaseException
 
     def __init__(self, regions: Regions) -> None:
         self._regions, self._trace, self._loops = regions, regions.trace, Loops(regions)
@@ -117,6 +116,8 @@ class Constructs:
     def is_(self, a: object, b: object) -> object:
         if a is b:
             return True
+        if (answer := self._trace.are_one_object(a, b)) is not None:
+            return answer
         for x, other in ((a, b), (b, a)):
             number = number_of(x) if type(other) is bool and self._trace.is_traced(x) else None
             if number and BOOL in number.kinds:
@@ -132,20 +133,25 @@ class Constructs:
     # Loops.
 
     def iterable(self, function: Any, /, *args: object, **kwargs: object) -> object:
-        real = self._trace.capture.unwrap(function)
-        if (inner := without_progress_bar(real, args, kwargs)) is not None:
+        real = self._trace.capture.real_behind(function)
+        if (inner := with_progress_bar(self._trace, real, args, kwargs)) is not None:
             return inner
-        if self._regions.can_compile and (meaning := meaning_of(real)) is not None:
+        meaning = meaning_of(real)
+        if self._regions.can_compile and meaning is not None:
             return Described(meaning, self._callee(function, meaning), args, kwargs)
-        return self._callee(function, function)(*map(in_python, args), **kwargs)
+        return self._callee(function, meaning)(*map(in_python, args), **kwargs)
 
     def _callee(self, function: Any, meaning: object) -> Any:
-        if meaning is range:
-            return range
-        return (type(function) is type and self._trace.substitutes.for_call(function)) or function
+        return range if meaning is range else self.callee(function)
 
     def for_(self, iterable: object, body: Body, site: Fields) -> Outcome:
-        return self._loops.for_(iterable, body, Site(*site), body, _key(body))
+        bars = watchers_of(iterable)
+        for bar in bars:
+            bar.branch = self.if_
+        outcome = self._loops.for_(iterable, body, Site(*site), body, _key(body))
+        for bar in bars:
+            bar.close(is_complete=outcome is None)
+        return outcome
 
     def while_(self, test: Thunk, body: Side, site: Fields) -> Outcome:
         return self._loops.while_(test, body, Site(*site), _key(body))
@@ -214,7 +220,7 @@ class Constructs:
     # Comprehensions.
 
     def each(self, iterable: object, body: Body) -> Outcome:
-        return self._loops.for_(iterable, body, NO_SITE, body, _key(body))
+        return self.for_(iterable, body, NO_SITE)
 
     def unpack(self, item: Any, count: int, body: Callable[..., Outcome]) -> Outcome:
         parts = tuple(item)
@@ -253,47 +259,46 @@ class Constructs:
             return Table(arrays, value)  # type: ignore[arg-type]
         return value
 
+    # Calls and text.
+
+    def callee(self, function: object, is_discarded: bool = False) -> Any:
+        return self._trace.substitutes.callee(function, is_discarded)
+
+    def text(self, how: str, *parts: object) -> object:
+        return self._trace.steps.text(_TEXTS[how], parts)
+
     # Errors.
 
     def error(self, function: Any, /, *args: object, **kwargs: object) -> object:
         return raising.error(self._regions, function, args, kwargs)
 
-    def text(self, how: object, *parts: object) -> object:
-        return raising.text(self._regions, how, parts)
-
     def raised(self, error: object) -> object:
         return raising.raised(self._regions, error)
 
-    def entering(self, manager: Any) -> object:
-        if not isinstance(manager, np.errstate):
-            return _Handler(self._regions, manager)
-        if self._regions.arrays is not None and "raise" in gc.get_referents(manager):
-            self._regions.arrays.recorder.refuse("floating-point errors are set to raise")
-        return manager
+    def catching(self, classes: Thunk) -> object:
+        return blocks.Try(self._trace, classes)
+
+    def caught(self) -> None:
+        self._trace.handlers.note_caught(self._trace.failure)
+
+    def entering(self, manager: object) -> object:
+        return blocks.With(self._trace, manager)
 
 
-class _Handler:
-    """Notes that a `with` block is open, whose manager may swallow an error."""
+def _join(*parts: str) -> str:
+    return "".join(parts)
 
-    def __init__(self, regions: Regions, manager: Any) -> None:
-        self._regions, self._manager = regions, manager
 
-    def __enter__(self) -> object:
-        if not hasattr(type(self._manager), "__exit__"):
-            with self._manager:  # which raises Python's error
-                pass
-        value = type(self._manager).__enter__(self._manager)
-        self._regions.handlers += 1
-        return value
+def _field(value: object, conversion: int, specification: str) -> str:
+    return format(_CONVERSIONS[chr(conversion)](value) if conversion >= 0 else value, specification)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> object:
-        self._regions.handlers -= 1
-        return type(self._manager).__exit__(self._manager, kind, error, traceback)
+
+_CONVERSIONS: dict[str, Callable[[object], str]] = {"s": str, "r": repr, "a": ascii}
+_TEXTS: dict[str, Callable[..., object]] = {
+    "join": _join,
+    "field": _field,
+    "mod": operator.mod,
+}
 
 
 def _sum(constructs: Constructs, produce: Producer, total: Any) -> object:

@@ -10,12 +10,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nnvm._core.calls.trees import fold_tree, leaves_of
-from nnvm._core.graph.node import Entry, Op
+from nnvm._core.graph.node import Entry, Op, as_entry
 from nnvm.errors import AliasingError
+from nnvm.frontend.capture.purity import Manner
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control import varying
 from nnvm.frontend.control.arrays import Arrays
+from nnvm.frontend.control.calls import record_step
 from nnvm.frontend.control.constructs import Constructs
+from nnvm.frontend.control.draws import record_draw
 from nnvm.frontend.control.kinds import (
     BOOL,
     COMPLEX,
@@ -37,6 +40,8 @@ from nnvm.frontend.memory import Memory
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.paths import Path
 from nnvm.frontend.scalar import ScalarTracer
+from nnvm.frontend.steps.requests import Request
+from nnvm.frontend.steps.stepper import Steps
 from nnvm.frontend.syntax import HELPER, rewritten_code
 from nnvm.frontend.traced import traced_in
 from nnvm.frontend.tracer import Tracer
@@ -55,7 +60,6 @@ class Hooks:
         self.direct_writes: list[Memory] = []
         self._constructs = Constructs(self.regions)
         self._cell = CellType(self._constructs)
-        self._has_rewritten = False
 
     def run(self, function: Callable[[], Any]) -> Any:
         if self.regions.mode not in (Mode.WHOLE, Mode.SHARED):
@@ -68,11 +72,9 @@ class Hooks:
     def rewritten(
         self, code: CodeType, namespace: Mapping[str, object]
     ) -> tuple[CodeType, dict[str, CellType]]:
-        if self.regions.mode is Mode.PYTHON or self.regions.is_suspended:
+        if (other := rewritten_code(code, namespace)) is None:
+            self._trace.handlers.has_unseen |= bool(code.co_exceptiontable)
             return code, {}
-        if (other := rewritten_code(code, namespace, self._has_rewritten)) is None:
-            return code, {}
-        self._has_rewritten = True
         return other, {HELPER: self._cell}
 
     @property
@@ -86,10 +88,6 @@ class Hooks:
     @property
     def is_open(self) -> bool:
         return self.regions.arrays is not None
-
-    @property
-    def handlers(self) -> int:
-        return self.regions.handlers
 
     @property
     def is_recording(self) -> bool:
@@ -131,6 +129,19 @@ class Hooks:
         if self.is_open:
             self._arrays.recorder.refuse(cause)
         raise NeedsPython(cause)
+
+    def record_step(self, steps: Steps, request: Request) -> object:
+        if self.regions.is_suspended:
+            self.refuse("a transformed function in it has a step")
+        is_draw = request.manner is Manner.DRAW
+        if is_draw and (drawn := record_draw(self._arrays, request)) is not None:
+            return drawn
+        request.is_exempt &= not is_draw
+        return record_step(self._arrays, steps, request)
+
+    def is_inside(self, value: Any) -> bool:
+        """Whether an array or a number may have no value until the open region runs."""
+        return number_of(value) is None or self.regions.is_inside(as_entry(value))
 
     # Numbers.
 

@@ -3,9 +3,9 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,6 +39,26 @@ class Described:
         return self.real(*map(in_python, self.arguments), **self.keywords)
 
 
+class Watcher(Protocol):
+    length: object
+
+    def watch(self, rounds: "Rounds") -> "Rounds": ...
+
+
+class Watched(NamedTuple):
+    """What a progress bar runs over."""
+
+    items: object
+    watcher: Watcher
+
+
+def watchers_of(iterable: object) -> list[Any]:
+    if type(iterable) is Watched:
+        return [*watchers_of(iterable.items), iterable.watcher]
+    parts = iterable.arguments if type(iterable) is Described else ()
+    return [watcher for part in parts for watcher in watchers_of(part)]
+
+
 class Rounds(NamedTuple):
     start: Integer
     stop: Integer
@@ -55,6 +75,10 @@ class Rounds(NamedTuple):
 
 
 def in_python(iterable: object) -> Any:
+    if type(iterable) is Watched:
+        items = in_python(iterable.items)
+        iterable.watcher.length = operator.length_hint(items)
+        return items
     return iterable.make() if type(iterable) is Described else iterable
 
 
@@ -77,21 +101,11 @@ _KNOWN = (range, enumerate, zip, reversed, itertools.product, np.ndindex, np.nde
 _BY_NAME: dict[tuple[str, object], Callable[..., Iterable[object]]] = {("numba", "prange"): range}
 
 
-def without_progress_bar(
-    function: object, args: Sequence[object], kwargs: Mapping[str, object]
-) -> object:
-    """What a bar of tqdm's runs over, or None for another call. No bar is drawn."""
-    if str(getattr(function, "__module__", "")).partition(".")[0] != "tqdm":
-        return None
-    name = getattr(function, "__name__", "")
-    if name in ("trange", "tnrange", "tarange"):
-        return Described(range, range, tuple(args), {})
-    return (args[0] if args else kwargs.get("iterable")) if name.startswith("tqdm") else None
-
-
 def is_countable(iterable: object) -> bool:
     """Whether `rounds_of` may succeed."""
     kind = type(iterable)
+    if type(iterable) is Watched:
+        return is_countable(iterable.items)
     if type(iterable) is Described:
         if iterable.function in (range, np.ndindex):
             return True
@@ -107,6 +121,9 @@ def factors_of(
     iterable: object,
 ) -> tuple[list[object], Callable[[tuple[object, ...]], object]] | None:
     """For what stands for nested loops: what each runs over, and what their items make."""
+    if type(iterable) is Watched:
+        nest = factors_of(iterable.items)
+        return nest and ([Watched(nest[0][0], iterable.watcher), *nest[0][1:]], nest[1])
     if type(iterable) is not Described:
         return None
     function, arguments, keywords = iterable.function, iterable.arguments, iterable.keywords
@@ -131,6 +148,9 @@ def _ranges(sizes: Sequence[object]) -> list[object]:
 
 def rounds_of(arrays: Arrays, iterable: Any) -> Rounds:
     kind = type(iterable)
+    if kind is Watched:
+        watched: Rounds = iterable.watcher.watch(rounds_of(arrays, iterable.items))
+        return watched
     if kind is range:
         return _range(arrays, iterable.start, iterable.stop, iterable.step)
     if issubclass(kind, list | tuple):

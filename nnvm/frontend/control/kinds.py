@@ -19,8 +19,8 @@ from nnvm.frontend.capture import modules
 from nnvm.frontend.capture.origin import package_of
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.signals import NotCompilable
+from nnvm.frontend.exports import Deferred
 from nnvm.frontend.number import TracedNumber
-from nnvm.frontend.results import Deferred
 from nnvm.frontend.scalar import ScalarTracer, TracedTruth
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dtypes import DType, result_dtype

@@ -27,9 +27,9 @@ from nnvm.frontend.control.kinds import (
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
 from nnvm.frontend.control.state import State, Stateful
 from nnvm.frontend.control.windows import Window, index_number
+from nnvm.frontend.exports import Deferred
 from nnvm.frontend.memory import ONLY_A_COPY
 from nnvm.frontend.number import TracedNumber
-from nnvm.frontend.results import Deferred
 from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dtypes import DType

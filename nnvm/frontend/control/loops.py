@@ -114,6 +114,7 @@ class Loops:
             if is_fixed and self._is_short(rounds.count, site):
                 raise _Unroll
             try:
+                regions.trace.loop_depth += 1
                 return tracing.counted(rounds, body)
             except NeedsMemory:
                 # A short list can stay Python's own, which holds anything.
@@ -123,6 +124,8 @@ class Loops:
             except NotCompilable as failure:
                 is_entered = failure.after_first_round and self._is_entered(rounds)
                 raise
+            finally:
+                regions.trace.loop_depth -= 1
 
         def in_turn() -> Outcome:
             items = (
@@ -180,6 +183,7 @@ class Loops:
         length = len(items) if is_stored else length  # type: ignore[arg-type]
         outer, self._unrolled = self._unrolled, self._unrolled * (length or _SHORT)
         iterator, outcome = iter(items), None
+        self._regions.trace.loop_depth += 1
         try:
             for item in iterator:
                 self._spend()
@@ -193,6 +197,7 @@ class Loops:
             return None
         finally:
             self._unrolled = outer
+            self._regions.trace.loop_depth -= 1
 
     def _guarded_rounds(
         self,
@@ -222,6 +227,13 @@ class Loops:
     # while
 
     def while_(self, test: Callable[[], object], body: Side, site: Site, key: Hashable) -> Outcome:
+        self._regions.trace.loop_depth += 1
+        try:
+            return self._while(test, body, site, key)
+        finally:
+            self._regions.trace.loop_depth -= 1
+
+    def _while(self, test: Callable[[], object], body: Side, site: Site, key: Hashable) -> Outcome:
         regions = self._regions
 
         def trace(tracing: Tracing) -> Outcome:
@@ -299,7 +311,7 @@ class Loops:
             budget = unroll.budget
         if budget is None:
             return in_turn()
-        state = State(roots, regions.trace.capture.is_stand_in)
+        state = State(roots, regions.trace.capture)
         regions.is_folding, self._budget = True, budget
         try:
             return in_turn()

@@ -1,6 +1,7 @@
 """What a Python object leads to, and whether all that can change in it is seen."""
 
 import functools
+import gc
 import operator
 import types
 from collections.abc import Iterable
@@ -49,6 +50,8 @@ def parts_of(value: object) -> Iterable[object]:
         return value.func, value.args, value.keywords
     if type(value) is property:
         return value.fget, value.fset
+    if kind is types.MappingProxyType:
+        return gc.get_referents(value)
     if type(value) is slice:
         return value.start, value.stop, value.step
     if kind in _BOUND or kind in (staticmethod, classmethod):

@@ -10,7 +10,6 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm._core.graph.source import Source, user_source
-from nnvm.frontend.callers import caller_handles_errors
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.facts import ANY, Facts, Interval
 from nnvm.frontend.control.failures import describer
@@ -98,6 +97,12 @@ class Recorder:
             found = self.scopes[-1].known[key] = make()
         return found  # type: ignore[return-value]
 
+    def per_region(self, key: Hashable, make: Callable[[], T]) -> T:
+        known = self.scopes[0].known
+        if key not in known:
+            known[key] = make()
+        return known[key]  # type: ignore[return-value]
+
     def refuse(self, cause: str, after_first_round: bool = False) -> NoReturn:
         self.failure = NotCompilable(cause, after_first_round)
         raise self.failure
@@ -105,7 +110,7 @@ class Recorder:
     # Errors.
 
     def check_uncaught(self) -> None:
-        if self.trace.control.handlers or caller_handles_errors():
+        if self.trace.handlers.may_catch():
             self.refuse("an error in it would have to reach a `try` or `with`")
 
     def check(

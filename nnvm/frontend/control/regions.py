@@ -2,14 +2,15 @@
 
 import enum
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
-from nnvm._core.graph.source import Source, user_source
+from nnvm._core.graph.source import user_source
+from nnvm._support.float_errors import asked_modes
 from nnvm.errors import AliasingError, NNVMError
+from nnvm.frontend.capture.approach import Restart
+from nnvm.frontend.capture.origin import is_installed_file
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control import exits
 from nnvm.frontend.control.arrays import Arrays
@@ -22,6 +23,8 @@ from nnvm.frontend.control.recorder import Recorder
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable, Raised
 from nnvm.frontend.control.state import State
 from nnvm.frontend.control.tracing import Side, Site, Tracing
+from nnvm.frontend.fallbacks import Fallback
+from nnvm.frontend.handlers import traced_frames
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.scalar import TracedTruth
 from nnvm.frontend.tracer import Tracer
@@ -45,30 +48,13 @@ class Mode(enum.Enum):
     PYTHON = enum.auto()  # There are no regions.
 
 
-class Fallback(NamedTuple):
-    """A loop or branch that is left to Python."""
-
-    subject: str
-    source: Source | None
-    cause: str
-    cause_source: Source | None = None
-    is_slow: bool = False
-
-    def __str__(self) -> str:
-        subject = f"{self.subject} at {self.source}" if self.source else self.subject
-        place = f" ({self.cause_source})" if self.cause_source else ""
-        return f"{subject} runs in Python, as {self.cause}{place}"
-
-
 class Regions:
     """`arrays` belongs to the region that is open, if one is."""
 
     def __init__(self, trace: TraceContext[Tracer]) -> None:
         self.trace, self.mode = trace, Mode.PYTHON
         self.arrays: Arrays | None = None
-        self.fallbacks: dict[Hashable, Fallback] = {}
         self.count = 0  # of the regions in the graph
-        self.handlers = 0
         self.is_folding = False  # whether constants are being computed in Python
         self._states: list[tuple[Hashable, State]] = []
         self._failed: dict[Hashable, NotCompilable] = {}
@@ -120,6 +106,8 @@ class Regions:
             if is_outermost:
                 self.arrays, trace.block_serial = None, -1
         swaps.undo()
+        if isinstance(trace.failure, Restart):
+            raise trace.failure
         recorder.failure, trace.failure = None, earlier
         raise failure.with_traceback(None)
 
@@ -130,12 +118,19 @@ class Regions:
     def report(
         self, key: Hashable, subject: str, failure: NotCompilable, is_slow: bool = False
     ) -> None:
-        fallback = Fallback(subject, user_source(), failure.cause, failure.source, is_slow)
-        if is_slow or key not in self.fallbacks:
-            self.fallbacks[key] = fallback
+        source = user_source()
+        # Such a branch only selects a plan, and is not the user's to change.
+        frame = next(traced_frames(), None)
+        is_theirs = frame is not None and is_installed_file(frame.f_code.co_filename)
+        is_exempt = is_theirs and subject == "the branch"
+        fallback = Fallback(
+            subject, source, failure.cause, failure.source, is_slow, None, is_exempt
+        )
+        if is_slow or key not in self.trace.fallbacks:
+            self.trace.fallbacks[key] = fallback
 
     def _open(self) -> None:
-        if "raise" in np.geterr().values():
+        if asked_modes():
             raise NotCompilable("floating-point errors are set to raise")
         recorder = Recorder(self.trace)
         self.arrays = Arrays(recorder, Numbers(recorder, self._choose_number))
@@ -164,12 +159,14 @@ class Regions:
             return self._bind(targets, review, is_outermost)
 
         while True:
-            state = State(roots, self.trace.capture.is_stand_in)
+            state = State(roots, self.trace.capture)
             self._states.append((key, state))
             try:
                 return action(Tracing(self.arrays, state, site, place, bind))
             except NeedsMemory as need:
                 *outer, _ = self._states
+                for _, each in self._states:
+                    each.find_holders()
                 if any(each.holds(need.items) for _, each in outer) or not state.holds(need.items):
                     state.release()
                     raise

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnvm.frontend.capture import layout
+from nnvm.frontend.capture import Capture, layout
 from nnvm.frontend.capture.classes import ShadowType
+from nnvm.frontend.capture.holders import Holder, ListItems
 from nnvm.frontend.capture.origin import package_of
+from nnvm.frontend.capture.tape import MISSING
 from nnvm.frontend.control.reach import is_local, parts_of
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable
 from nnvm.frontend.syntax import HELPER
@@ -57,9 +59,10 @@ class Round:
 
 
 class State:
-    """It stops at the stand-ins for captured objects, which refuse all changes."""
+    """It stops at the stand-ins for captured objects, and watches their holders instead."""
 
-    def __init__(self, roots: Iterable[object], is_stand_in: Callable[[object], bool]) -> None:
+    def __init__(self, roots: Iterable[object], capture: Capture) -> None:
+        self._holders, is_stand_in = capture.holders, capture.is_stand_in
         self.cells: dict[str, Slot] = {}
         self._owners: dict[int, tuple[object, Contents]] = {}
         self._copies: list[tuple[object, object]] = []
@@ -70,6 +73,7 @@ class State:
             if type(root) is FunctionType:
                 cells = zip(root.__code__.co_freevars, root.__closure__ or (), strict=True)
                 self.cells |= {name: Slot(id(cell)) for name, cell in cells if name != HELPER}
+        pending += self._holders
         seen: set[int] = set()
         while pending:
             value = pending.pop()
@@ -87,6 +91,19 @@ class State:
             self._copies.append((value, value.copy()))  # type: ignore[attr-defined]
             return list(value) if issubclass(kind, set | collections.deque) else ()  # type: ignore[call-overload]
         return parts_of(value)
+
+    def find_holders(self) -> None:
+        """Captured state is loaded as it is used. What is new to a holder was there before."""
+        for holder in self._holders:
+            if id(holder) not in self._owners and type(holder) is ListItems:
+                self._owners[id(holder)] = holder, holder.contents()
+                self._owners[id(holder.items)] = holder.items, dict(enumerate(holder.initial))
+            before = self._owners.get(id(holder), (holder, {}))[1]
+            if new := [key for key in holder.contents() if key not in before]:
+                self._owners[id(holder)] = (
+                    holder,
+                    {**before, **{x: holder.original(x) for x in new}},
+                )
 
     def holds(self, value: object) -> bool:
         return id(value) in self._owners
@@ -110,9 +127,12 @@ class State:
 
     def changes(self, layout_of: Callable[[object], object]) -> list[Slot]:
         """`layout_of` describes an item that a list has gained."""
+        self.find_holders()
         changed = []
         for number, (owner, before) in self._owners.items():
             now = _contents_of(owner) or {}
+            if any((x is MISSING) != (now.get(key) is MISSING) for key, x in before.items()):
+                raise NotCompilable("it adds to a captured object, or removes from it", True)
             if len(now) != len(before) or (
                 type(owner) is not CellType and now.keys() != before.keys()
             ):
@@ -128,6 +148,7 @@ class State:
         return changed
 
     def restore(self) -> None:
+        self.find_holders()
         for owner, before in self._owners.values():
             if issubclass(type(owner), list):
                 list.__setitem__(owner, slice(None), before.values())  # type: ignore[call-overload]
@@ -153,6 +174,7 @@ class State:
     def release(self) -> None:
         """Lets go of all that it has seen, so that other references can be counted."""
         self._owners.clear()
+        self._holders = []
 
 
 def _contents_of(value: object) -> Contents | None:
@@ -162,6 +184,8 @@ def _contents_of(value: object) -> Contents | None:
         except ValueError:
             return {None: UNBOUND}
     kind = type(value)
+    if issubclass(kind, Holder):
+        return value.contents()  # type: ignore[attr-defined, no-any-return]
     if issubclass(kind, Stateful):
         return {name: getattr(value, name) for name in kind._carried}
     if issubclass(kind, list):
@@ -188,6 +212,8 @@ def _assign(owner: object, key: Hashable, value: object) -> None:
         owner.cell_contents = value
         if value is UNBOUND:
             del owner.cell_contents
+    elif issubclass(type(owner), Holder):
+        owner.assign(key, MISSING if value is UNBOUND else value)  # type: ignore[attr-defined]
     elif issubclass(type(owner), list | dict):
         base: Any = list if issubclass(type(owner), list) else dict
         if value is UNBOUND:

@@ -227,41 +227,15 @@ def _compare(node: ast.Compare, ops: list[ast.cmpop], operands: list[ast.expr]) 
         first = _compare(node, ops[:1], [load(node, name) for name in names])
         rest = _compare(node, ops[1:], [load(node, names[1]), *operands[2:]])
         return call(node, thunk(call(node, "and_", first, thunk(rest)), *names), *operands[:2])
-    (op,), is_none = ops, any(isinstance(x, ast.Constant) and x.value is None for x in operands)
-    if isinstance(op, ast.In | ast.NotIn) or (isinstance(op, ast.Is | ast.IsNot) and not is_none):
-        test = call(node, "is_in" if isinstance(op, ast.In | ast.NotIn) else "is_", *operands)
-        return call(node, "not_", test) if isinstance(op, ast.NotIn | ast.IsNot) else test
+    if isinstance(ops[0], ast.In | ast.NotIn):
+        test = call(node, "is_in", *operands)
+        return call(node, "not_", test) if isinstance(ops[0], ast.NotIn) else test
     return ast.copy_location(ast.Compare(operands[0], ops, operands[1:]), node)
 
 
 def error_expression(node: ast.expr) -> ast.expr:
-    """For what `raise` takes, once it has been visited. Its text can wait for the values."""
+    """For what `raise` takes, once it has been visited. The error can wait for the values."""
     if not isinstance(node, ast.Call) or any(each.arg is None for each in node.keywords):
         return node
-    arguments = [node.func, *map(_text, node.args)]
+    arguments = [node.func, *node.args]
     return nodes.at(node, ast.Call(nodes.helper(node, "error"), arguments, node.keywords))
-
-
-def _text(node: ast.expr) -> ast.expr:
-    if isinstance(node, ast.JoinedStr):
-        return call(node, "text", constant(node, "join"), *map(_text, node.values))
-    if isinstance(node, ast.FormattedValue):
-        specification = _text(node.format_spec) if node.format_spec else constant(node, "")
-        conversion = constant(node, node.conversion)
-        return call(node, "text", constant(node, "field"), node.value, conversion, specification)
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mod):
-        left, right = _text(node.left), _text(node.right)
-        if left is not node.left or right is not node.right or _is_string(left):
-            return call(node, "text", constant(node, type(node.op).__name__.lower()), left, right)
-    if isinstance(node, ast.Call) and not node.keywords:
-        function = node.func
-        if isinstance(function, ast.Attribute) and _is_string(function.value):
-            if function.attr == "format":
-                return call(node, "text", constant(node, "format"), function.value, *node.args)
-        elif isinstance(function, ast.Name) and function.id in ("str", "repr"):
-            return call(node, "text", function, *node.args)
-    return node
-
-
-def _is_string(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)

@@ -2,12 +2,13 @@
 
 import ast
 import inspect
-import opcode
+import sys
 import weakref
 from collections.abc import Mapping
 from types import CodeType
 
 from nnvm.frontend.syntax import nodes
+from nnvm.frontend.syntax.calls import rewrite_calls
 from nnvm.frontend.syntax.expressions import Expressions, parameter_names
 from nnvm.frontend.syntax.source import compile_definition, find_definition
 from nnvm.frontend.syntax.statements import Statements
@@ -17,48 +18,32 @@ from nnvm.frontend.syntax.usage import Names
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # These would see the variables of the inner functions, or miss those of the user's.
 _INSPECTING = frozenset(["locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe"])
-_DECIDING = frozenset(
-    code
-    for name, code in opcode.opmap.items()
-    if any(part in name for part in ("JUMP", "FOR_ITER", "UNARY_NOT", "RAISE", "IS_OP", "CONTAINS"))
-)
 
 # By the id of the code object, as equal ones may come from different files.
 _REWRITTEN: dict[int, CodeType | None] = {}
 
 
-def rewritten_code(
-    code: CodeType, namespace: Mapping[str, object], is_in_loop: bool
-) -> CodeType | None:
-    """Code with one more free variable, `HELPER`, or None if the function has to run as it is.
-
-    Straight-line code is worth rewriting only if it `is_in_loop`, for the sake of its subscripts.
-    """
+def rewritten_code(code: CodeType, namespace: Mapping[str, object]) -> CodeType | None:
+    """Code that may have one more free variable, `HELPER`, or None if it has no source."""
+    if not sys.float_info.min / 2:  # Subnormal numbers are being flushed, those in the source too.
+        return _rewrite(code, namespace)
     if id(code) not in _REWRITTEN:
-        if not (is_in_loop or _decides(code)):
-            return None
         _REWRITTEN[id(code)] = _rewrite(code, namespace)
         weakref.finalize(code, _REWRITTEN.pop, id(code), None).atexit = False
     return _REWRITTEN[id(code)]
 
 
-def _decides(code: CodeType) -> bool:
-    inner = (each for each in code.co_consts if type(each) is CodeType)
-    return not _DECIDING.isdisjoint(code.co_code[::2]) or any(map(_decides, inner))
-
-
 def _rewrite(code: CodeType, namespace: Mapping[str, object]) -> CodeType | None:
-    if code.co_flags & _SUSPENDS or not _INSPECTING.isdisjoint(code.co_names):
-        return None
     try:
         definition = find_definition(code, namespace)
         if definition is None:
             return None
-        if isinstance(definition, ast.Lambda):
-            definition.body = Expressions().visit(definition.body)
-        else:
-            _rewrite_function(definition, "__class__" in code.co_freevars)
-        compiled = compile_definition(code, definition, [nodes.HELPER])
+        if not code.co_flags & _SUSPENDS and _INSPECTING.isdisjoint(code.co_names):
+            if isinstance(definition, ast.Lambda):
+                definition.body = Expressions().visit(definition.body)
+            else:
+                _rewrite_function(definition, "__class__" in code.co_freevars)
+        compiled = compile_definition(code, rewrite_calls(definition), [nodes.HELPER])
     except (RecursionError, SyntaxError):  # It is nested too deeply.
         return None
     if not set(compiled.co_freevars) <= {*code.co_freevars, nodes.HELPER}:

@@ -3,10 +3,12 @@
 import __future__
 
 import ast
+import copy
 import functools
 import inspect
 import linecache
 import operator
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, ModuleType
@@ -49,11 +51,7 @@ def compile_definition(
     code: CodeType, definition: Definition, more_free: Iterable[str], imported: Iterable[str] = ()
 ) -> CodeType:
     """In a scope like that of `code`: with its free variables, and in a class of its name."""
-    inner: ast.stmt = (
-        nodes.at(definition, ast.Expr(definition))
-        if isinstance(definition, ast.Lambda)
-        else definition
-    )
+    inner = _as_statement(definition)
     depth = 2
     if class_name := _class_around(code):
         inner = nodes.at(definition, ast.ClassDef(class_name, [], [], [inner], []))
@@ -107,6 +105,8 @@ def _parse_own_lines(code: CodeType, lines: list[str]) -> list[ast.stmt]:
     """Parsing a whole file would take longer than planning the function."""
     first = code.co_firstlineno
     last = max((line or 0 for _, line, _, _ in code.co_positions()), default=0)
+    while last < len(lines) and lines[last].lstrip().startswith((")", "]", "}")):
+        last += 1
     text = "".join(lines[first - 1 : last])
     if text[:1].isspace():
         blocks = _parse("\n" * (first - 2) + "if 1:\n" + text, code.co_filename)
@@ -152,22 +152,20 @@ def _compiles_to(code: CodeType, definition: Definition, imported: Iterable[str]
     )
     if not has_other_asserts:
         return False
-    # pytest has put its own code in the place of each `assert`.
-    asserts = [node for node in ast.walk(definition) if isinstance(node, ast.Assert)]
-    skipped = {n for node in asserts for n in range(node.lineno, (node.end_lineno or 0) + 1)}
-    return _steps_outside(compiled, skipped) == _steps_outside(code, skipped)
+    # pytest has put its own code in the place of each `assert`, and can do so again.
+    module = ast.Module([copy.deepcopy(_as_statement(definition))], [])
+    source = "".join(linecache.getlines(code.co_filename)).encode()
+    try:
+        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(module, source, code.co_filename)
+    except (KeyError, AttributeError, TypeError):
+        return False
+    rewritten = module.body[-1]
+    if not isinstance(rewritten, ast.FunctionDef):
+        return False
+    compiled = compile_definition(code, rewritten, (), [*imported, "@py_builtins", "@pytest_ar"])
+    return compiled.replace(co_flags=code.co_flags) == code
 
 
-def _steps_outside(code: CodeType, lines: set[int]) -> set[tuple[object, ...]]:
-    """What each place in the source loads, stores or applies."""
-    import dis  # Slow to import, and seldom needed.
-
-    kinds = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
-    kinds.add(dis.opmap["BINARY_OP"])
-    return {
-        (step.positions, repr(step.argval))
-        for each in _codes_in(code)
-        for step in dis.get_instructions(each)
-        if step.opcode in kinds and step.positions and step.positions.lineno not in (None, *lines)
-        if step.argval is not None and type(step.argval) is not CodeType
-    }
+def _as_statement(definition: Definition) -> ast.stmt:
+    is_lambda = isinstance(definition, ast.Lambda)
+    return nodes.at(definition, ast.Expr(definition)) if is_lambda else definition  # type: ignore[arg-type, return-value]

@@ -129,7 +129,6 @@ class Survey:
         if isinstance(node, ast.With):
             for item in node.items:
                 expressions.visit_parts(item)
-                item.context_expr = call(item.context_expr, "entering", item.context_expr)
             usage = self._taken().then(self._block(node.body).unsure())
         elif isinstance(node, ast.Match):
             node.subject = expressions.visit(node.subject)

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnvm.ir.regions.affine import Affine, Affines
-from nnvm.ir.regions.statements import ArrayWork, Block, Buffer, Load, Statement, Store, View, walk
+from nnvm.ir.regions.statements import (
+    ArrayWork,
+    Block,
+    Buffer,
+    Call,
+    Load,
+    Statement,
+    Store,
+    View,
+    walk,
+)
 
 
 class Access(NamedTuple):
@@ -16,6 +26,9 @@ def accesses_of(statement: Statement) -> Sequence[Access]:
     """Its own, without those in its blocks."""
     if isinstance(statement, Load | Store):
         return (Access(statement.view, isinstance(statement, Store)),)
+    if isinstance(statement, Call):
+        writes = [Access(x, True) for x in statement.results if isinstance(x, View)]
+        return [Access(x, False) for x in statement.arrays] + writes
     if not isinstance(statement, ArrayWork):
         return ()
     reads = [Access(x, False) for _, x in statement.inputs if isinstance(x, View)]

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.source import Source
+from nnvm._core.loops.samplers import Sampler
 from nnvm.ir.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
@@ -250,17 +251,24 @@ class Check(Statement):
 
 @dataclass(slots=True, eq=False)
 class Call(Statement):
-    """Calls Python with the values of scalars. The function may raise."""
+    """Calls Python, which may raise, or draws. One without `has_effects` does nothing but raise.
 
-    function: Callable[..., object]
+    It takes scalars and `arrays`. These and the views among its `results` are whole buffers that
+    nothing else writes to.
+    """
+
+    function: Callable[..., object] | Sampler
     arguments: tuple[Entry, ...]
+    arrays: tuple[View, ...] = ()
+    results: tuple[Node | View, ...] = ()
     source: Source | None = None
+    has_effects: bool = False
 
     def operands(self) -> Sequence[Entry]:
         return self.arguments
 
     def rewritten(self, rewrite: Rewrite) -> "Call":
-        return Call(self.function, tuple(map(rewrite, self.arguments)), self.source)
+        return replace(self, arguments=tuple(map(rewrite, self.arguments)))
 
 
 @dataclass(slots=True, eq=False)
@@ -403,6 +411,8 @@ def targets_of(statement: Statement) -> Sequence[Target]:
         return (statement.buffer,)
     if isinstance(statement, ArrayWork):
         return [place for _, place in statement.outputs if isinstance(place, Node)]
+    if isinstance(statement, Call):
+        return [result for result in statement.results if isinstance(result, Node)]
     if not isinstance(statement, Compound):
         return ()
     targets = [x for join in statement.joins for x in (join.current, join.result) if x is not None]
@@ -430,6 +440,10 @@ class Region:
     ) -> None:
         self.inputs, self.body, self.updated = inputs, body, updated
         self.results, self.shared, self.blank = results, shared, blank
+
+    @property
+    def has_effects(self) -> bool:
+        return any(isinstance(x, Call) and x.has_effects for x in walk(self.body))
 
     @property
     def outputs(self) -> list[Target | Entry | View]:

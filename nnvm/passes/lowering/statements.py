@@ -8,6 +8,7 @@ import numpy as np
 from nnvm._core.graph.node import Node
 from nnvm._core.loops.forms import part_types
 from nnvm._core.loops.ir import Opcode
+from nnvm._core.loops.samplers import Sampler
 from nnvm._core.schedule.call_site import Place
 from nnvm._core.schedule.statements import StatementWriter
 from nnvm.ir.regions.statements import (
@@ -30,6 +31,7 @@ from nnvm.ir.regions.statements import (
     Target,
     View,
     While,
+    targets_of,
     walk,
     whole_strides,
 )
@@ -103,9 +105,34 @@ class Statements:
             case Reserve(buffer, owner, count):
                 rows = None if scalar_value(count) == 0 else values.one(count)
                 memory.bind(buffer, writer.rows(values.one(owner), rows))
-            case Call(function, arguments):
-                dtypes = [x.dtype for x in arguments]
-                writer.call_python(function, list(map(values.parts, arguments)), dtypes)
+            case Call(Sampler() as sampler):
+                self._draw(sampler, statement)
+            case Call():
+                self._call_python(statement)
+
+    def _draw(self, sampler: Sampler, call: Call) -> None:
+        operands, (target,) = list(map(self._values.one, call.arguments)), call.results
+        if isinstance(target, View):
+            address, buffer = self._memory.address(target), target.buffer
+            self._writer.draw(sampler, operands, buffer.dtype, address, buffer.size)
+        else:
+            self._values.bind(
+                target, self._writer.draw(sampler, operands, target.dtype, None, 1) or []
+            )
+
+    def _call_python(self, call: Call) -> None:
+        assert callable(call.function)
+        place = self._memory.place
+        scalars = self._writer.call_python(
+            call.function,
+            list(map(self._values.parts, call.arguments)),
+            [x.dtype for x in call.arguments],
+            list(map(place, call.arrays)),
+            [place(x) if isinstance(x, View) else x.dtype for x in call.results],
+        )
+        for variable, parts in zip(targets_of(call), scalars, strict=True):
+            assert isinstance(variable, Node)
+            self._values.bind(variable, parts)
 
     def _may_count_from_end(self, check: Check) -> bool:
         position = check.index and check.index.position.node

@@ -12,6 +12,7 @@ from nnvm.ir.regions.statements import (
     ArrayWork,
     Block,
     Buffer,
+    Call,
     Compound,
     Compute,
     If,
@@ -126,6 +127,8 @@ class _Group:
         self._need([x for x in statement.operands() if not x.shape])
         if isinstance(statement, Reserve):
             self._run(clobbers=lambda view: self._aliases.may_meet(view.buffer, statement.buffer))
+        if isinstance(statement, Call) and statement.arrays:
+            self._run()
         if isinstance(statement, Load | Store):
             view = statement.view.rewritten(self.scalar)
             if any(self._may_overlap(view, other) for _, other in self._stores):

@@ -13,6 +13,7 @@ from nnvm.ir.regions.statements import (
     ArrayWork,
     Block,
     Buffer,
+    Call,
     Compound,
     Compute,
     If,
@@ -27,10 +28,11 @@ from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import where
 from nnvm.ops.region import whole
 from nnvm.passes.regions.transformer import Transformer
-from nnvm.passes.regions.values import cost_of, is_array_work, is_harmless, post_order
+from nnvm.passes.regions.values import cost_of, is_array_work, is_harmless, nodes_of, post_order
 
 # Of the two sides together. A branch that is predicted wrongly costs about as much.
 _MOST_SPECULATED = 14
+_MOST_AWAITED = 10  # the cost of a condition
 _MOST_GROUPS = 32
 
 # The varying parts of an item's indices, and their constant parts.
@@ -39,12 +41,14 @@ _Known = dict[Buffer, dict[_Terms, dict[tuple[int, ...], Entry]]]
 
 
 def forward_values(body: Block, aliases: Aliases, simplify: NodeRule) -> Block:
-    return _Forwarder(aliases, simplify).block(body)
+    has_draws = any(isinstance(x, Call) and not callable(x.function) for x in walk(body))
+    return _Forwarder(aliases, simplify, has_draws).block(body)
 
 
 class _Forwarder(Transformer):
-    def __init__(self, aliases: Aliases, simplify: NodeRule) -> None:
+    def __init__(self, aliases: Aliases, simplify: NodeRule, has_draws: bool) -> None:
         super().__init__(simplify)
+        self._has_draws = has_draws
         self._aliases, self._affines = aliases, Affines()
         self._known: _Known = {}
         self._needed: set[Node] = set()  # by conditions and stores so far
@@ -67,7 +71,7 @@ class _Forwarder(Transformer):
                 return self.simple(Store(whole(statement.buffer), statement.contents), written)
         elif isinstance(statement, Reserve):
             self._forget([statement.buffer])
-        elif isinstance(statement, ArrayWork):
+        elif isinstance(statement, ArrayWork | Call):
             self._forget(written_in([statement]))
         return written.append(statement)
 
@@ -162,6 +166,9 @@ class _Forwarder(Transformer):
             return False
         flows = [flow for join in branch.joins for flow in (join.first, join.second)]
         if any(isinstance(join.result, Buffer) for join in branch.joins):
+            return False
+        # A chain of moves that are accepted or not has no lanes. A guess lets it run ahead.
+        if self._has_draws and sum(map(cost_of, nodes_of([branch.condition]))) > _MOST_AWAITED:
             return False
         starts = [start for statement in statements for start in statement.operands()]
         first, second, indices = (

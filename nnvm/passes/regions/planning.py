@@ -162,6 +162,11 @@ class Planner(Transformer):
         body = LoopBody(loop)
         if any(isinstance(x.result, Buffer) for x in loop.joins):
             return None
+        # A check that moved ahead would fail before the effects of earlier rounds.
+        if any(
+            isinstance(x, Call) and x.has_effects and callable(x.function) for x in body.statements
+        ):
+            return None
         conflicts = Dependence(body, self._around, self._aliases, self._affines).conflicts()
         ordered = {x for conflict in conflicts for x in conflict}
         ordered.update(x for x in body.statements if isinstance(x, Call | Reserve))
@@ -259,7 +264,9 @@ def _describe(
     serial: list[Call | Reserve], conflicts: list[Conflict], carried: list[Join]
 ) -> str | None:
     if serial:
-        action = "appends to a list" if isinstance(serial[0], Reserve) else "calls Python"
+        action = "appends to a list"
+        if isinstance(serial[0], Call):
+            action = "calls Python" if callable(serial[0].function) else "draws random numbers"
         return f"it {action}{_at(serial[0].source)}"
     if conflicts:
         writer, other = next((x for x in conflicts if x.writer is not x.other), conflicts[0])

@@ -50,10 +50,10 @@ class Notebook:
         assert self.fast.plan_count == 1
 
     def refuses(self, setup, statement, match):
-        """A function whose line 2 is the statement is refused there, on every call."""
+        """A function whose line 2 is the statement is refused there, if it is strict."""
         self.run(setup)
         self.run(f"def f(x):\n    {statement}\n    return x + 1")
-        fast = nnvm.jit(self.names["f"])
+        fast = nnvm.jit(self.names["f"], strict=True)
         for _ in range(2):
             with pytest.raises(TraceError, match=match) as error:
                 fast(self.x)

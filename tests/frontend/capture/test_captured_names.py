@@ -172,7 +172,7 @@ def test_partial(notebook):
     )
 
 
-def test_cache_neither_hides_a_global_nor_is_filled(notebook):
+def test_cache_is_filled_and_cleared_as_in_python(notebook):
     notebook.run(
         """
         import functools
@@ -186,7 +186,7 @@ def test_cache_neither_hides_a_global_nor_is_filled(notebook):
     for k in (1, 2):
         notebook.run(f"k = {k}; fib.cache_clear()")
         result = fast(notebook.x)
-        assert notebook.names["fib"].cache_info().currsize == 0
+        assert notebook.names["fib"].cache_info().currsize == 61
         np.testing.assert_array_equal(result, notebook.names["f"](notebook.x))
 
 

@@ -1,5 +1,7 @@
 """Attributes of the user's objects and classes are guarded, and their methods are followed."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -115,24 +117,38 @@ def test_instances_made_in_the_function(notebook):
         "dataclasses.replace(p, other=1).k",
         "dataclasses.asdict(p)['k']",
         "P(**vars(p)).k",
-        "p.doubled",
     ],
 )
-def test_copies_and_cached_properties(notebook, expression):
+def test_copies(notebook, expression):
     notebook.follows(
         f"""
-        import copy, dataclasses, functools
+        import copy, dataclasses
         @dataclasses.dataclass
         class P:
             k: float
             other: int = 0
-            @functools.cached_property
-            def doubled(self): return 2 * self.k
         p = P(1.0)
         def f(x): return x * {expression}
         """,
-        "p.k = 2.0; vars(p).pop('doubled', None)",
+        "p.k = 2.0",
     )
+
+
+def test_a_cached_property_is_kept_as_in_python():
+    class Rod:
+        length = 1.0
+
+        @functools.cached_property
+        def doubled(self):
+            return 2 * self.length
+
+    rod = Rod()
+    scaled = nnvm.jit(lambda x: x * rod.doubled, strict=True)
+    assert scaled(1.0) == vars(rod)["doubled"] == 2
+    rod.length = 5.0
+    assert scaled(1.0) == 2
+    del rod.doubled
+    assert scaled(1.0) == 10
 
 
 def test_named_tuple(notebook):

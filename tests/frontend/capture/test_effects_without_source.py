@@ -1,10 +1,9 @@
-"""What a plan cannot repeat is an error at the user's line, and leaves the real state alone."""
+"""Code without source is traced as it is. None of its effects is lost, or frozen into a plan."""
 
 import numpy as np
 import pytest
 
 import nnvm
-from nnvm.errors import TraceError
 
 STATE = """
 import collections, heapq, sys, types
@@ -45,47 +44,26 @@ def state():
         "P.count += 1",
         "space.k = 2",
         "module.k = 2",
-        "np.k = 2",
         "helper.calls = 1",
-    ],
-)
-def test_write(notebook, statement):
-    notebook.run(STATE)
-    before = notebook.names["state"]()
-    notebook.refuses("", statement, "cannot be changed.*Return the new value")
-    assert notebook.names["state"]() == before
-
-
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "heapq.heappush(items, 0)",
         "object.__setattr__(p, 'k', 2)",
+        "heapq.heappush(items, 0)",
         "recent.append(2)",
         "matrix.data *= 2",
         "matrix[0, 0] = 3",
     ],
 )
-def test_write_that_is_found_when_the_function_returns(notebook, statement):
-    notebook.run(f"{STATE}\ndef f(x):\n    {statement}\n    return x + 1")
-    before = notebook.names["state"]()
-    with pytest.raises(TraceError, match="cannot be changed"):
-        nnvm.jit(notebook.names["f"])(notebook.x)
-    assert notebook.names["state"]() == before
-
-
-def test_write_to_a_closure_cell(notebook):
-    calls = 0
-
-    def f(x):
-        nonlocal calls
-        calls += 1
-        return x
-
-    line = f.__code__.co_firstlineno + 2
-    with pytest.raises(TraceError, match=rf"`calls`.*test_refused_effects\.py:{line}"):
-        nnvm.jit(f)(notebook.x)
-    assert calls == 0
+@pytest.mark.filterwarnings("ignore::nnvm.errors.FallbackWarning")
+def test_write(notebook, statement):
+    states = []
+    for wrap in (lambda f: f, nnvm.jit):
+        notebook.names.pop("new", None)
+        notebook.run(f"{STATE}\ndef f(x):\n    {statement}\n    return x + 1")
+        function, before = wrap(notebook.names["f"]), notebook.names["state"]()
+        for _ in range(1 if statement.startswith("del") else 3):
+            function(notebook.x)
+        states.append(notebook.names["state"]())
+    assert states[0] == states[1]
+    assert states[0] != before or statement.endswith("n = 0")
 
 
 @pytest.mark.parametrize(
@@ -111,7 +89,7 @@ def test_write_to_a_closure_cell(notebook):
 )
 def test_input_and_output(notebook, tmp_path, monkeypatch, capsys, setup, statement):
     monkeypatch.chdir(tmp_path)
-    notebook.refuses(setup, statement, "input or output.*Move it out")
+    notebook.refuses(setup, statement, "strict=True")
     assert capsys.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
 
@@ -129,16 +107,14 @@ def test_input_and_output(notebook, tmp_path, monkeypatch, capsys, setup, statem
     ],
 )
 def test_clock(notebook, setup, statement):
-    notebook.refuses(setup, statement, "clock.*pass it as an argument")
+    notebook.refuses(setup, statement, "strict=True")
 
 
 @pytest.mark.parametrize(
-    ("setup", "statement"),
+    ("setup", "expression"),
     [
         ("", "np.random.normal()"),
-        ("", "np.random.seed(0)"),
         ("", "np.random.default_rng().normal()"),
-        ("", "from numpy.random import rand; rand()"),
         ("from numpy.random import randn as noise", "noise(3)"),
         ("rng = np.random.default_rng(0)", "rng.normal()"),
         ("draw = np.random.default_rng(0).normal", "draw()"),
@@ -147,48 +123,59 @@ def test_clock(notebook, setup, statement):
         ("import random", "random.gauss(0, 1)"),
         ("from random import random", "random()"),
         ("import random\nclass Dice(random.Random): pass\ndice = Dice()", "dice.random()"),
-        ("import secrets", "secrets.randbelow(3)"),
-        ("import os", "os.urandom(1)"),
-        ("import uuid", "uuid.uuid4()"),
+        ("import secrets", "secrets.randbelow(2**50)"),
+        ("import os", "int.from_bytes(os.urandom(6))"),
+        ("import uuid", "uuid.uuid4().time_low"),
         ("from scipy import stats", "stats.norm.rvs()"),
         ("from scipy import stats", "stats.norm(0, 1).rvs()"),
-        ("from scipy import stats", "stats.multivariate_normal([0, 0]).rvs()"),
+        ("from scipy import stats", "stats.multivariate_normal([0, 0]).rvs()[0]"),
         ("from scipy import stats; prior = stats.gamma(2)", "prior.rvs()"),
         ("from scipy import stats; draw = stats.norm.rvs", "draw()"),
-        ("from scipy import sparse", "sparse.random(3, 3)"),
+        ("from scipy import sparse", "sparse.random(9, 9, 0.5).sum()"),
+        ("it = iter([0, 1, 2, 3])", "next(it)"),
+        ("import itertools; it = itertools.count()", "[v for v, _ in zip(it, 'a')][0]"),
+        ("it = (i for i in range(9))", "next(it)"),
     ],
 )
-def test_random(notebook, setup, statement):
-    notebook.refuses(setup, statement, "random numbers.*pass them as an argument")
-
-
-@pytest.mark.parametrize("iterator", ["iter([0, 1])", "itertools.count()", "(i for i in (0, 1))"])
-@pytest.mark.parametrize("statement", ["next(it)", "for _ in it: break"])
-def test_iterator(notebook, iterator, statement):
-    notebook.refuses(f"import itertools; it = {iterator}", statement, "captured iterator")
-    assert next(notebook.names["it"]) == 0
+@pytest.mark.filterwarnings("ignore::nnvm.errors.FallbackWarning")
+def test_each_call_gets_a_new_value(notebook, setup, expression):
+    notebook.run(f"{setup}\ndef f(x): return x + {expression}")
+    fast = nnvm.jit(notebook.names["f"])
+    assert len({fast(notebook.x)[0] for _ in range(4)}) == 4
 
 
 @pytest.mark.parametrize(
-    ("setup", "statement"),
+    ("setup", "expression", "change"),
     [
-        ("import threading; local = threading.local(); local.k = 1", "local.k"),
-        ("import contextvars; k = contextvars.ContextVar('k', default=1)", "k.get()"),
-        ("import ctypes; k = ctypes.c_double(1)", "k.value"),
-        ("g = np.frompyfunc(lambda v: v, 1, 1)", "g(1)"),
-        ("values = {'a': 1}.values()", "sum(values)"),
-        ("view = memoryview(bytearray(1))", "view[0]"),
+        ("import threading; local = threading.local(); local.k = 1", "local.k", "local.k = 2"),
+        ("import contextvars; k = contextvars.ContextVar('k', default=1)", "k.get()", "k.set(2)"),
+        ("import ctypes; k = ctypes.c_double(1)", "k.value", "k.value = 2"),
+        ("k = 1; g = np.frompyfunc(lambda v: v * k, 1, 1)", "g(1)", "k = 2"),
+        ("table = {'a': 1}; values = table.values()", "sum(values)", "table['a'] = 2"),
+        ("data = bytearray(1); view = memoryview(data)", "view[0]", "data[0] = 2"),
     ],
 )
-def test_hidden_state(notebook, setup, statement):
-    notebook.refuses(setup, statement, "cannot be checked")
+@pytest.mark.filterwarnings("ignore::nnvm.errors.FallbackWarning")
+def test_hidden_state_is_read_on_each_call(notebook, setup, expression, change):
+    notebook.follows(f"{setup}\ndef f(x): return x * {expression}", change)
 
 
-def test_ufunc_at_on_a_captured_array(notebook):
-    notebook.run("w = np.ones(3)\ndef f(x): np.add.at(w, 0, 1); return x * w")
-    with pytest.raises(TraceError, match="captured"):
-        nnvm.jit(notebook.names["f"])(notebook.x)
-    np.testing.assert_array_equal(notebook.names["w"], np.ones(3))
+def test_a_conversion_keeps_its_derivative(notebook):
+    notebook.run("def f(x): return float(x[0]) ** 2 + np.float64(x[1]) * np.ones(1, float)[0]")
+    assert nnvm.grad(notebook.names["f"])(notebook.x).tolist() == [2, 1, 0]
+
+
+def test_a_handler_runs_where_python_raises(notebook):
+    notebook.run(
+        """
+        import math
+        def f(x):
+            try: return math.sqrt(x[0])
+            except ValueError: return -1.0
+        """
+    )
+    fast = nnvm.jit(notebook.names["f"])
+    assert [fast(notebook.x * sign) for sign in (1, -1)] == [1, -1]
 
 
 def test_catching_the_error_does_not_hide_it(notebook):
@@ -197,7 +184,7 @@ def test_catching_the_error_does_not_hide_it(notebook):
     )
 
 
-def test_effects_that_do_not_run_are_no_error(notebook):
+def test_effects_that_do_not_run_cost_no_warning(notebook):
     notebook.follows(
         """
         import datetime, logging, os, pathlib, sys
@@ -212,5 +199,4 @@ def test_effects_that_do_not_run_are_no_error(notebook):
         "start = datetime.datetime(2019, 1, 1)",
     )
     notebook.run("noise = 1.0")
-    with pytest.raises(TraceError, match="random"):
-        notebook.fast(np.ones(3))
+    assert notebook.fast(np.ones(3))[0] != notebook.fast(np.ones(3))[0]

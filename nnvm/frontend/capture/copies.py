@@ -1,7 +1,7 @@
 """Stand-ins for library objects, such as a sparse matrix, a spline or a frozen distribution.
 
-Their code is taken as pure, but their state is not: it is guarded in full, and the code runs on a
-copy. The copy holds real arrays, because library code cannot take tracers.
+Their code is known to be pure, but their state is not: it is guarded in full, and the code runs on
+a copy. The copy holds real arrays, because library code cannot take tracers.
 """
 
 import array
@@ -14,9 +14,7 @@ import numpy as np
 from nnvm._core.calls.tape import has_contents
 from nnvm.frontend.capture import layout
 from nnvm.frontend.capture.capture import Capture
-from nnvm.frontend.capture.effects import HIDDEN
 from nnvm.frontend.capture.origin import is_library, is_user_function, package_of
-from nnvm.frontend.capture.refusals import refused
 from nnvm.frontend.capture.tape import is_plain
 
 
@@ -46,8 +44,10 @@ def _copy_state(capture: Capture, slot: int, may_change: bool = False) -> Any:
     tape = capture.tape
     value = tape.value(slot)
     cls = type(value)
-    if cls is np.ndarray:
+    if issubclass(cls, np.ndarray):
         return copy_buffer(capture, slot)
+    if package_of(cls.__module__) == "numpy" and "random" in cls.__module__:
+        return value  # A distribution holds one, and draws from it only in a step.
     if cls not in (tuple, list, dict) or is_plain(value):
         return capture.load(slot)
     tape.expect(tape.call(type, slot))
@@ -85,9 +85,10 @@ def _view_opaque(capture: Capture, real: object) -> Any:
     is_lock = cls.__module__ == "_thread"
     is_numerical = package_of(cls.__module__) in ("numpy", "scipy")
     hides_user_code = any(map(is_user_function, gc.get_referents(real)))
+    capture.has_lock |= is_lock
     if (is_routine or is_lock or is_numerical) and not hides_user_code:
         return real
-    return refused(capture, real, HIDDEN)
+    return capture.substitutes.foreign(capture.tape.hold(real))
 
 
 def _hashes_by_value(real: object) -> bool:
@@ -99,9 +100,9 @@ def _hashes_by_value(real: object) -> bool:
     return method is not object.__hash__
 
 
-def view_foreign(capture: Capture, real: Any) -> Any:
+def view_copy(capture: Capture, real: Any) -> Any:
     cls = type(real)
-    if cls in (bytearray, array.array, np.void):
+    if cls in (bytearray, array.array):
         return copy_buffer(capture, capture.tape.hold(real))
     if cls is slice:
         return slice(*map(capture.view, (real.start, real.stop, real.step)))
@@ -109,7 +110,7 @@ def view_foreign(capture: Capture, real: Any) -> Any:
     if not isinstance(restricted, type):
         restricted = cls
     if not layout.is_container(real) and _hashes_by_value(real):  # So, by convention, immutable.
-        return restricted(real) if package_of(cls.__module__) == "pathlib" else real
+        return real
     duplicate = capture.guarded_blank(real, restricted)
     if duplicate is None:
         return _view_opaque(capture, real)

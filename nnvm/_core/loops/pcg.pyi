@@ -1,0 +1,1 @@
+MULTIPLIER: int
