@@ -3,6 +3,7 @@
 from nnvm.numpy_api import (  # noqa: F401
     calculus,
     convolution,
+    cosine_transforms,
     creation,
     distances,
     distributions,

@@ -24,7 +24,7 @@ def _scale(kind: str, n: int, norm: str | None, real: np.dtype[Any]) -> Any:
     return 1 / real.type(n if is_scaled else 1)
 
 
-def _resized(rows: Any, length: int) -> Any:
+def resized(rows: Any, length: int) -> Any:
     """Cut short, or padded with zeros."""
     missing = length - rows.shape[-1]
     if missing <= 0:
@@ -47,7 +47,7 @@ def _transform(kind: str, x: Any, n: Any, axis: int, norm: str | None) -> Any:
         raise InvalidValueError(f"a Fourier transform needs at least one point, not {n}")
     real = np.promote_types(np.finfo(x.dtype).dtype, np.float32)
     rows = rows.astype(real if kind == "rfft" else np.result_type(real, 1j))
-    rows = _resized(rows, lengths(kind, n)[0])
+    rows = resized(rows, lengths(kind, n)[0])
     result = x._wrap(fft(rows, _scale(kind, n, norm, real), kind=kind, n=n))
     return moved(result, -1, axis)
 

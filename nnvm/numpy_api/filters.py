@@ -212,6 +212,16 @@ def convolve2d(
     return _direct_convolution(in1, in2, mode, _BOUNDARIES[boundary], fillvalue)
 
 
+@composes("scipy.signal.correlate2d")
+def correlate2d(
+    in1: Array, in2: Array, mode: Any = "full", boundary: Any = "fill", fillvalue: Array = None
+) -> Any:
+    if mode != "same":
+        return convolve2d(in1, np.flip(in2).conj(), mode, boundary, fillvalue)
+    # An even kernel is centred the other way round.
+    return np.flip(convolve2d(np.flip(in1), in2.conj(), mode, boundary, fillvalue))
+
+
 def _direct_convolution(in1: Any, in2: Any, mode: Any, border: str, fill: Any) -> Any:
     kept, dtype = _kept(in1, in2, mode), np.result_type(in1.dtype, in2.dtype)
     if mode == "valid" and in1.size < in2.size:

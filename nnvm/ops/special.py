@@ -267,6 +267,8 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
         lambda g, x, y, z: g * log(x / y),
         lambda g, x, y, z: g * (1 - _ratio_or_zero(x, y)),
     ),
+    "expm1": (lambda g, x, y: g * exp(x),),
+    "log1p": (lambda g, x, y: g / (1 + x),),
     "exp1": (lambda g, x, y: -g * (exp(-x) / x),),
     "expi": (lambda g, x, y: g * (exp(x) / x),),
     "j0": (lambda g, x, y: -g * special("j1", x),),

@@ -22,6 +22,8 @@ SMOOTH = [
     lambda x: signal.filtfilt([0.5, 0.5], [1, -0.2], x),
     lambda x: np.polynomial.Polynomial(x)(0.3),
     lambda x: np.polynomial.Chebyshev(x)(x / 3),
+    lambda x: interpolate.PchipInterpolator(np.arange(8.0), x).c,
+    lambda x: stats.rayleigh.cdf(x + 3),
     lambda x: metrics.r2_score(X**2, x),
     lambda x: preprocessing.normalize(x.reshape(4, 2)),
     lambda x: metrics.pairwise.rbf_kernel(x.reshape(4, 2), X.reshape(4, 2)),

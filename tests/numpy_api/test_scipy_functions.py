@@ -132,6 +132,7 @@ def test_sizes_of_convolutions(mode, shapes):
     def convolved(x, w):
         boundaries = ("fill", "wrap", "symm")
         direct = [signal.convolve2d(x, w, mode, boundary, 0.5) for boundary in boundaries]
+        direct += [signal.correlate2d(x, w, mode, boundary, 0.5) for boundary in boundaries]
         return signal.fftconvolve(x, w, mode), *direct
 
     arrays = [normal(shape) for shape in shapes]

@@ -75,7 +75,8 @@ def follow(capture: Capture, real: FunctionType) -> FunctionType:
     """For a function of a library's, all of which is taken to stay as it is."""
     running, cells = capture.substitutes.rewritten(real.__code__, real.__globals__)
     for name, cell in zip(real.__code__.co_freevars, real.__closure__ or (), strict=True):
-        cells[name] = CellType(capture.view(cell.cell_contents))
+        # The stand-in for a class is a subclass, from which `super()` would lead back here.
+        cells[name] = cell if name == "__class__" else CellType(capture.view(cell.cell_contents))
     closure = tuple(cells[name] for name in running.co_freevars)
     namespace = view_globals(capture, real.__globals__)
     defaults = tuple(map(capture.view, real.__defaults__ or ()))
