@@ -78,6 +78,8 @@ def convert_number(value: complex, dtype: DType) -> Any:
     if dtype.kind not in "bc":
         value = value.real
     try:
+        if dtype.char in "dD" or (type(value) is int and dtype.kind in "iu"):
+            return dtype.type(value)  # It cannot warn, and `errstate` is slow.
         with np.errstate(all="ignore"):
             # Only an int has to fit. A float converts as an array does, even if it is NaN.
             return dtype.type(value if type(value) is int else np.array(value))

@@ -27,6 +27,14 @@ def lowest_modes(a, b):
 
 
 # Each row is a function and the shapes of its arguments.
+
+
+def eig_without_signs(a):
+    """LAPACK may flip a vector between the two points of a finite difference."""
+    values, vectors = np.linalg.eig(a)
+    return values, vectors**2
+
+
 CALLS = {
     "cdist": (lambda a, b: distance.cdist(a, b), (4, 3), (5, 3)),
     "cdist of a set with itself": (lambda a: distance.cdist(a, a), (4, 2)),
@@ -50,7 +58,7 @@ CALLS = {
         (3, 3),
     ),
     "lowest modes": (lambda a, b: lowest_modes(a, b), (3, 3), (3, 3)),
-    "eig": (lambda a: tuple(np.linalg.eig(a)), (2, 4, 4)),
+    "eig": (eig_without_signs, (2, 4, 4)),
     "real eig": (lambda a: np.linalg.eigvals(np.diag([10, 20, 30]) + a), (3, 3)),
     "eigvals": (lambda a: linalg.eigvals(a), (3, 3)),
     "svd": (lambda a: (linalg.svd(a, False)[1], linalg.svd(a, compute_uv=False)), (4, 3)),
@@ -89,6 +97,10 @@ each_call = pytest.mark.parametrize("name", CALLS)
 def call_of(name):
     function, *shapes = CALLS[name]
     return function, [normal(shape, seed=seed) for seed, shape in enumerate(shapes)]
+
+
+def test_eigenvectors_have_numpys_signs():
+    check_values(lambda a: tuple(np.linalg.eig(a)), normal((2, 4, 4)))
 
 
 @each_call

@@ -30,6 +30,7 @@ def _run(make, wrap, calls):
     with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.filterwarnings("ignore", ".* encountered in ", RuntimeWarning)
+        warnings.filterwarnings("ignore", "Setting the shape on a NumPy", DeprecationWarning)
         for args in copy.deepcopy(calls):
             try:
                 results.append(copy.deepcopy((function(*args), args)))

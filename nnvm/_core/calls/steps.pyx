@@ -103,12 +103,15 @@ cdef class Step:
 
 cdef tuple _with_writes(tuple outline, result, list mutables, list before, list counts):
     cdef list changed = [], kept = [], changes = [], after = _reference_counts(mutables)
+    cdef Py_ssize_t position
     for position in range(len(mutables)):
         if counts is not None and after[position] > counts[position]:
             kept.append(position)
         if before is not None and not _has_contents(mutables[position], before[position]):
             changed.append(position)
             changes.append((mutables[position], _copy(mutables[position])))
+    if not (changed or kept):
+        return (outline, _NOTHING, _NOTHING), result, _NOTHING, _NOTHING
     for position in changed:
         refill(mutables[position], before[position])
     those_kept = tuple([mutables[position] for position in kept])

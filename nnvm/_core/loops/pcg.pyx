@@ -20,16 +20,15 @@ cdef Advance advance(Builder builder, int stream) except *:
     cdef int new_low = builder.apply(
         Opcode.ADD, builder.with_number(Opcode.MULTIPLY, low, _LOW), step_low
     )
-    cdef int carry = builder.select(
-        builder.apply(Opcode.LESS, new_low, step_low),
-        builder.constant(Type.U64, 1),
-        builder.constant(Type.U64, 0),
+    cdef int carry = builder.convert(
+        Opcode.CONVERT, Type.U64, builder.apply(Opcode.LESS, new_low, step_low)
     )
-    cdef int new_high = builder.apply(Opcode.ADD, step_high, carry)
-    for term in (
+    cdef int new_high = step_high
+    for term in (  # in the order in which they are ready
         builder.with_number(Opcode.MULTIPLY, low, _HIGH),
-        builder.with_number(Opcode.MULTIPLY_HIGH, low, _LOW),
         builder.with_number(Opcode.MULTIPLY, high, _LOW),
+        builder.with_number(Opcode.MULTIPLY_HIGH, low, _LOW),
+        carry,
     ):
         new_high = builder.apply(Opcode.ADD, new_high, term)
 
@@ -38,7 +37,7 @@ cdef Advance advance(Builder builder, int stream) except *:
     cdef int back = builder.apply(Opcode.SUBTRACT, builder.constant(Type.U64, 0), turn)
     cdef int word = builder.apply(
         Opcode.OR,
-        builder.apply(Opcode.SHIFT_RIGHT, folded, builder.with_number(Opcode.AND, turn, 63)),
+        builder.apply(Opcode.SHIFT_RIGHT, folded, turn),
         builder.apply(Opcode.SHIFT_LEFT, folded, builder.with_number(Opcode.AND, back, 63)),
     )
     return Advance(state, new_low, new_high, word)

@@ -90,17 +90,16 @@ def _check_result(
     recorder: Recorder, function: Callable[..., object], arguments: Sequence[Entry], value: Entry
 ) -> None:
     """The general rule: finite arguments must give a finite result."""
-    are_finite = functools.reduce(ufuncs.logical_and, map(is_finite, arguments))
+    is_in_range = stays_finite(value, arguments)
     if function in (math.pow, math.fmod, math.gamma, math.lgamma):
+        are_finite = functools.reduce(ufuncs.logical_and, map(is_finite, arguments))
         is_nan = ufuncs.logical_and(ufuncs.not_equal(value, value), are_finite)
         if function is math.fmod:
             is_nan = ufuncs.logical_or(is_nan, _is_infinite(arguments[0]))
         else:
             x = arguments[0]
             is_pole = ufuncs.less_equal(x, _ZERO) if len(arguments) == 1 else ufuncs.equal(x, _ZERO)
-            is_pole = ufuncs.logical_and(
-                is_pole, ufuncs.logical_not(stays_finite(value, are_finite))
-            )
+            is_pole = ufuncs.logical_and(is_pole, ufuncs.logical_not(is_in_range))
             is_nan = ufuncs.logical_or(is_nan, is_pole)
         recorder.check(ufuncs.logical_not(is_nan), lambda _: InvalidValueError("math domain error"))
-    recorder.check(stays_finite(value, are_finite), lambda _: RangeError("math range error"))
+    recorder.check(is_in_range, lambda _: RangeError("math range error"))

@@ -191,10 +191,8 @@ class Numbers:
             message = "this power is complex; in a compiled loop, make its base complex first"
             check(ufuncs.logical_not(is_complex), InvalidValueError, message)
         if known is None or not 0 <= known <= 1:
-            finite = (
-                is_finite(base) if known else ufuncs.logical_and(is_finite(base), is_finite(power))
-            )
-            check(stays_finite(result, finite), RangeError, "Numerical result out of range")
+            holds = stays_finite(result, [base] if known else [base, power])
+            check(holds, RangeError, "Numerical result out of range")
 
     def _is_nonzero(self, number: Number) -> bool:
         if not isinstance(number.value, Entry):
@@ -281,9 +279,12 @@ def is_finite(x: Entry) -> Entry:
     return ufuncs.less(ufuncs.absolute(x), _real(math.inf))
 
 
-def stays_finite(result: Entry, operands_are_finite: Entry) -> Entry:
-    is_infinite = ufuncs.equal(ufuncs.absolute(result), _real(math.inf))
-    return ufuncs.logical_not(ufuncs.logical_and(is_infinite, operands_are_finite))
+def stays_finite(result: Entry, operands: Sequence[Entry]) -> Entry:
+    """Or has an operand that is not finite. Then `x - x` is NaN, so one comparison tells."""
+    size = ufuncs.absolute(result)
+    for operand in operands:
+        size = ufuncs.add(size, ufuncs.subtract(operand, operand))
+    return as_entry(ufuncs.not_equal(size, _real(math.inf)))
 
 
 def _is_any_numpy(operands: Sequence[Number]) -> Entry:
