@@ -25,6 +25,7 @@ from nnvm.frontend.capture.purity import Manner, is_lapack_routine, may_be_folde
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.lists import GrowingList
 from nnvm.frontend.control.varying import VaryingArray
+from nnvm.frontend.equivalents import find_equivalent
 from nnvm.frontend.known import call_concretely
 from nnvm.frontend.libraries import Libraries
 from nnvm.frontend.library_objects import composed_method, construct
@@ -109,6 +110,8 @@ class Substitutes:
             return _length
         if any(getattr(value, "__self__", None) is module for module in (math, cmath)):
             return functools.partial(call_math, value)
+        if equivalent := find_equivalent(self._trace, value):
+            return equivalent
         is_ufunc = isinstance(value, np.ufunc) and not value.__name__.endswith("(vectorized)")
         if is_ufunc or is_lapack_routine(value) or _is_library_function(value):
             return LibraryFunction(self._trace, value)

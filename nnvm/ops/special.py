@@ -28,6 +28,7 @@ from nnvm.ops.ufuncs import (
     logical_and,
     logical_not,
     sign,
+    sin,
     square,
 )
 
@@ -269,6 +270,7 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     ),
     "expm1": (lambda g, x, y: g * exp(x),),
     "log1p": (lambda g, x, y: g / (1 + x),),
+    "cosm1": (lambda g, x, y: -g * sin(x),),
     "exp1": (lambda g, x, y: -g * (exp(-x) / x),),
     "expi": (lambda g, x, y: g * (exp(x) / x),),
     "j0": (lambda g, x, y: -g * special("j1", x),),

@@ -24,6 +24,7 @@ SMOOTH = [
     lambda x: np.polynomial.Chebyshev(x)(x / 3),
     lambda x: interpolate.PchipInterpolator(np.arange(8.0), x).c,
     lambda x: stats.rayleigh.cdf(x + 3),
+    lambda x: signal.lfilter_zi(x[:3], x[3:6]),
     lambda x: metrics.r2_score(X**2, x),
     lambda x: preprocessing.normalize(x.reshape(4, 2)),
     lambda x: metrics.pairwise.rbf_kernel(x.reshape(4, 2), X.reshape(4, 2)),
@@ -52,6 +53,14 @@ def test_a_function_without_a_rule_compiles_and_is_differentiated(function):
 )
 def test_one_that_cannot_be_followed_is_a_step(function):
     assert check(lambda: function).plan_count == 1
+
+
+@pytest.mark.parametrize("name", ["nansum", "nanmean", "nanstd", "nanmin", "nanmedian"])
+def test_bottlenecks_reductions_compile(name):
+    reduce = getattr(pytest.importorskip("bottleneck"), name)
+    data = np.where(X > 2, np.nan, X).reshape(2, 4)
+    check(lambda: lambda x: (reduce(x), reduce(x, axis=1)), [(data,), (-data,)], strict=True)
+    check(lambda: lambda x: reduce(x), [(data.astype(np.float32),), (np.arange(4),)])
 
 
 def with_parts(x):

@@ -191,8 +191,8 @@ class Numbers:
             message = "this power is complex; in a compiled loop, make its base complex first"
             check(ufuncs.logical_not(is_complex), InvalidValueError, message)
         if known is None or not 0 <= known <= 1:
-            holds = stays_finite(result, [base] if known else [base, power])
-            check(holds, RangeError, "Numerical result out of range")
+            is_in_range = stays_finite(result, [base] if known else [base, power])
+            check(is_in_range, RangeError, "Numerical result out of range")
 
     def _is_nonzero(self, number: Number) -> bool:
         if not isinstance(number.value, Entry):

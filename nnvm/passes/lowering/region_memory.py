@@ -50,6 +50,14 @@ class RegionMemory:
         )
         return self._writer.place(self.address(view), layout)
 
+    def placeholder(self, pointer: Buffer) -> int:
+        """An address for a path on which it has no array. It may be read all the same, as when a
+        region copies its results."""
+        pairs = zip(pointer.shape, pointer.strides, strict=True)
+        spans = [max(size - 1, 0) * stride for size, stride in pairs]
+        start = self._writer.reserve(sum(map(abs, spans)) + pointer.dtype.itemsize)
+        return self._writer.address(start, [], -sum(span for span in spans if span < 0))
+
     def reserve_slots(self, statement: Compound) -> None:
         """For the arrays that are made in it, and that its pointers may lead to."""
         results = [join.result for join in statement.joins if isinstance(join.result, Buffer)]

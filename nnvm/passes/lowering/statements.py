@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 
-import numpy as np
-
 from nnvm._core.graph.node import Node
 from nnvm._core.loops.forms import part_types
 from nnvm._core.loops.ir import Opcode
@@ -183,11 +181,10 @@ class Statements:
                 parts.append(self._memory.address(flow))
             elif flow is not None:
                 parts += self._values.parts(flow)
+            elif isinstance(join.result, Buffer):
+                parts.append(self._memory.placeholder(join.result))
             else:
-                is_pointer = isinstance(join.result, Buffer)
-                parts += self._writer.constant(
-                    np.int64(0) if is_pointer else join.result.dtype.type(0)
-                )
+                parts += self._writer.constant(join.result.dtype.type(0))
         return parts
 
     def _bind(self, targets: Sequence[Target | None], parts: Iterator[int]) -> None:

@@ -136,3 +136,24 @@ def test_a_test_that_assigns():
         return x, half
 
     assert check(shrink, (1e30,), (0.5,)).plan_count == 1
+
+
+@pytest.mark.parametrize("step", [1, 3, -2])
+def test_an_early_return_of_an_array_before_code_that_cannot_join_it(step):
+    def widen(x):
+        part = (x * 2)[::step]
+        if x[0] > 0:  # noqa: SIM102 - so that this block may also run on
+            if step:
+                return part
+        return np.concatenate([part, part])
+
+    check(widen, (np.abs(X),), (-np.abs(X),), strict=False)
+
+
+def test_an_array_that_a_loop_may_never_make():
+    def last_row(x, count):
+        for i in range(count):
+            row = x * i
+        return row[3] if count > 0 else 0.0
+
+    check(last_row, (X, 100), (X, 0), (X, 70), strict=False)
