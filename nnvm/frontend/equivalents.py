@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ _BOTTLENECK = ("nansum", "nanmean", "nanstd", "nanvar", "nanmin", "nanmax", "med
 
 
 def find_equivalent(trace: TraceContext[Tracer], function: Any) -> Callable[..., Any] | None:
-    module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
-    if module.endswith("array_api_compat.numpy.linalg") and name == "solve":
+    """It goes by what `functools.wraps` does not copy."""
+    name = getattr(function, "__name__", "")
+    is_builtin = type(function) is BuiltinFunctionType
+    home = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
+    if home.endswith("array_api_compat.numpy.linalg") and name == "solve":
         solve: Callable[..., Any] = trace.capture.view(np.linalg.solve)
         return solve
-    if module == "bottleneck.reduce" and name in _BOTTLENECK:
+    if is_builtin and function.__module__ == "bottleneck.reduce" and name in _BOTTLENECK:
         return functools.partial(_reduce, trace, function)
     return None
 

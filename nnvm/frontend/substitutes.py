@@ -21,7 +21,7 @@ from nnvm._core.graph.node import as_entry
 from nnvm.frontend.callees import Callees
 from nnvm.frontend.capture.modules import ModuleView
 from nnvm.frontend.capture.origin import is_library, is_user_wrapper, package_of
-from nnvm.frontend.capture.purity import Manner, is_lapack_routine, may_be_folded
+from nnvm.frontend.capture.purity import Manner, is_lapack_routine, may_be_folded, public_name
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.lists import GrowingList
 from nnvm.frontend.control.varying import VaryingArray
@@ -275,7 +275,8 @@ class LibraryFunction:
 
     @property
     def _problem(self) -> str:
-        return f"{qualified_name(self._real)} is not supported"
+        name_of = public_name if is_lapack_routine(self._real) else qualified_name
+        return f"{name_of(self._real)} is not supported"
 
 
 def _fills_evenly(args: Any) -> bool:

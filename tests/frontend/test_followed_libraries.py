@@ -1,7 +1,9 @@
 """The Python of SciPy and other packages is followed, with what it asks of arrays."""
 
 import datetime
+import functools
 
+import bottleneck
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -57,10 +59,18 @@ def test_one_that_cannot_be_followed_is_a_step(function):
 
 @pytest.mark.parametrize("name", ["nansum", "nanmean", "nanstd", "nanmin", "nanmedian"])
 def test_bottlenecks_reductions_compile(name):
-    reduce = getattr(pytest.importorskip("bottleneck"), name)
+    reduce = getattr(bottleneck, name)
     data = np.where(X > 2, np.nan, X).reshape(2, 4)
     check(lambda: lambda x: (reduce(x), reduce(x, axis=1)), [(data,), (-data,)], strict=True)
     check(lambda: lambda x: reduce(x), [(data.astype(np.float32),), (np.arange(4),)])
+
+
+def test_a_wrapper_of_one_is_not_skipped():
+    @functools.wraps(bottleneck.nanmean)
+    def doubled(x):
+        return 2 * bottleneck.nanmean(x)
+
+    check(lambda: doubled, strict=True)
 
 
 def with_parts(x):

@@ -85,8 +85,9 @@ def journal_at(size_t address):
 
 
 cdef object _name(callee):
-    """A second run has bound methods of its own."""
-    return getattr(callee, "__qualname__", type(callee))
+    """A second run has bound methods of its own. A wrapper may have the name of what it calls."""
+    name = getattr(callee, "__qualname__", type(callee))
+    return name, getattr(callee, "__module__", None), getattr(callee, "__code__", None)
 
 
 cdef object _state_of(generator):

@@ -64,6 +64,7 @@ cdef class Placement:
 cdef class Schedule:
     cdef readonly IndexedGraph index
     cdef readonly list types, steps, placements
+    cdef set _read
 
     cdef TensorType type_of(self, Py_ssize_t entry)
     cdef Node node_of(self, Py_ssize_t entry)

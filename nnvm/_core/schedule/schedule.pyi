@@ -65,3 +65,4 @@ class Schedule:
     types: list[TensorType]
     steps: list[Step]
     placements: list[Placement | None]
+    def is_read(self, entry: int) -> bool: ...

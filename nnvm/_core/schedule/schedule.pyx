@@ -117,6 +117,14 @@ cdef class Schedule:
         self.index, self.types, self.steps = index, types, steps
         self.placements = [None] * index.num_entries
 
+    def is_read(self, Py_ssize_t entry):
+        """By a step or by the caller. To be asked only once all has been placed."""
+        if self._read is None:
+            self._read = {each for step in self.steps for each in step.reads}
+            places = [self.placements[self.index.entry_id(x)] for x in self.index.outputs]
+            self._read.update([place.base for place in places if place is not None])
+        return entry in self._read
+
     cdef TensorType type_of(self, Py_ssize_t entry):
         return <TensorType>self.types[entry]
 

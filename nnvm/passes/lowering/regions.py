@@ -1,10 +1,7 @@
 """Lowers a region: places its inputs and outputs, plans it, and writes its statements."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from nnvm._core.graph.node import Entry
 from nnvm._core.loops.target import current_target
 from nnvm._core.schedule.call_site import CallSite, Place
 from nnvm._core.schedule.schedule import Schedule
@@ -23,7 +20,8 @@ def lower_region(region: Region, site: CallSite, schedule: Schedule) -> list[str
     writer = StatementWriter(site)
     places = _places_of_inputs(region, site, writer)
     strides = {x: place.layout.strides for x, place in places.items()}
-    are_used = _are_used(site.node.outputs[len(region.updated) :], schedule)
+    results = site.node.outputs[len(region.updated) :]
+    are_used = [schedule.is_read(schedule.index.entry_id(result)) for result in results]
     plan = plan_region(region, strides, are_used, current_target().vector_bytes)
     places.update(zip(plan.results, site.outputs[len(region.updated) : -1], strict=True))
 
@@ -38,14 +36,6 @@ def lower_region(region: Region, site: CallSite, schedule: Schedule) -> list[str
     writer.store(writer.address_of(site.outputs[-1]), writer.constant(np.True_))
     writer.finish(work)
     return plan.notes
-
-
-def _are_used(results: Sequence[Entry], schedule: Schedule) -> list[bool]:
-    index = schedule.index
-    read = {entry for step in schedule.steps for entry in step.reads}
-    places = (schedule.placements[index.entry_id(output)] for output in index.outputs)
-    read.update(place.base for place in places if place is not None)
-    return [index.entry_id(result) in read for result in results]
 
 
 def _places_of_inputs(

@@ -1,8 +1,10 @@
 """What cannot be compiled runs as the plain function, which repeats no effect."""
 
+import functools
 import os
 import time
 import warnings
+import zlib
 
 import numpy as np
 import pytest
@@ -26,6 +28,16 @@ def test_one_warning_names_the_line_and_the_cause():
     (warning,) = caught
     assert (warning.filename, warning.lineno) == (__file__, function.__code__.co_firstlineno + 1)
     assert seen == set(range(1, 30))
+
+
+def crc32(x, seen):
+    checksum = zlib.crc32(x)
+    seen.add(checksum)
+    return -checksum
+
+
+def test_a_function_is_not_mistaken_for_a_step_of_its_name():
+    check(lambda: functools.partial(crc32, seen=set()), warns="set")
 
 
 def test_steps_that_have_run_are_left_out():
