@@ -97,8 +97,12 @@ class Labels:
         values, _, head = self._fused[id(owner)][1]
         if name == "to_numpy":
             return values
-        is_float_series = _is_series(head) and values.dtype == np.float64
-        return _TOTALS[name](values) if is_float_series and name in _TOTALS else None
+        if not (_is_series(head) and values.dtype == np.float64 and name in _TOTALS):
+            return None
+        total = _TOTALS[name](values)
+        # Where Bottleneck is installed, pandas gives some of them as Python's floats.
+        is_python = type(_probe(getattr(type(head)([0.0, 1.0]), name), ())) is float
+        return self._trace.substitutes.callee(float)(total) if is_python else total
 
     def _apply(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         trace, tape = self._trace, self._trace.tape
