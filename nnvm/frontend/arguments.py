@@ -8,7 +8,7 @@ from typing import Any
 
 from nnvm._core.calls.trees import split
 from nnvm.errors import TraceError
-from nnvm.frontend.capture import layout
+from nnvm.frontend.capture import Capture, layout
 from nnvm.frontend.recording import Recording
 
 Route = tuple[Hashable, ...]  # the keys that lead from `(args, kwargs)` to a container
@@ -66,6 +66,29 @@ class Arguments:
                 yield self._slot_of(route), list(now.values())
             else:
                 yield self._slot_of(route), _difference(before, now)
+
+    def have_changed(self) -> bool:
+        return any(self.has_changed(copy) for copy, _, _ in self._copies.values())
+
+    def check_not_captured(self, capture: Capture) -> None:
+        """A write to the copy of an argument would not show in a captured twin, nor the reverse."""
+        if not self._copies:
+            return
+        written = {id(holder.real) for holder in capture.holders if any(holder.changes())}
+        if not (written or self.have_changed()):
+            return
+        captured = capture.found_objects()
+        for copy, route, _ in self._copies.values():
+            cls, is_changed = capture.real_behind(type(copy)), self.has_changed(copy)
+            twins = [x for x in captured if type(x) is cls and (is_changed or id(x) in written)]
+            if not twins:
+                continue
+            slot = self._tape.call(_is_among, self._slot_of(route), *map(capture.tape.hold, twins))
+            if self._tape.value(slot):
+                raise TraceError(
+                    f"the function changes a {cls.__name__} that it both gets and has captured"
+                )
+            self._tape.expect(slot)
 
     def _check_given_once(self, copy: object, route: Route) -> None:
         others = [x for other, x, _ in self._copies.values() if type(other) is type(copy)]

@@ -269,7 +269,8 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     def has_waiting_writes(self) -> bool:
         is_written = any(memory.version for memory in self.callers_memories)
-        return is_written or any(any(holder.changes()) for holder in self.capture.holders)
+        is_stored = any(any(holder.changes()) for holder in self.capture.holders)
+        return is_written or is_stored or self.arguments.have_changed()
 
     # Making stand-ins.
 
@@ -478,6 +479,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     def check_targets(self) -> None:
         """On the tape before a program that may write to the caller's arrays, or show them."""
         tape, arrays, direct = self.tape, self.array_slots, self.control.direct_writes
+        self.arguments.check_not_captured(self.capture)
         for memory in (*(x for x in self.callers_memories if x.version), *direct):
             assert memory.slot is not None
             others = [slot for slot in arrays if slot != memory.slot]

@@ -127,6 +127,11 @@ class Capture(ABC):
     def knows(self, real: object) -> bool:
         return id(real) in self._stand_ins
 
+    def found_objects(self) -> list[object]:
+        """The real objects that traced code has reached."""
+        reals = (*self._reals.values(), *(holder.real for holder in self.holders))
+        return list({id(real): real for real in reals if self.tape.was_found(real)}.values())
+
     def is_stand_in(self, value: object) -> bool:
         return self._reals.get(id(value), value) is not value and type(value) is not list
 

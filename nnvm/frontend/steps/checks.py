@@ -7,11 +7,11 @@ import numpy as np
 from nnvm.errors import ForeignCodeError, TraceError
 from nnvm.frontend.capture.purity import Manner
 from nnvm.frontend.context import TraceContext
-from nnvm.frontend.exports import Exports
+from nnvm.frontend.exports import Exports, InSlot
 from nnvm.frontend.handlers import is_signal, traced_frames
 from nnvm.frontend.known import owner_of
-from nnvm.frontend.steps.foreign import Foreign
-from nnvm.frontend.steps.hazards import is_value, reach_of
+from nnvm.frontend.steps.foreign import Foreign, is_foreign, owner_of_method
+from nnvm.frontend.steps.hazards import can_reach, is_value, reach_of
 from nnvm.frontend.steps.requests import Request
 from nnvm.frontend.tracer import Tracer
 
@@ -156,6 +156,7 @@ class Checks:
         ]
         if written.intersection(reached):
             raise TraceError(f"{subject} can reach an array that the function has written to")
+        self._guard_apart(foreign, [slot for slot in trace.array_slots if slot in written])
         if not is_unknown:
             return []
         if reach.has_user_code and (trace.may_run_plain or trace.has_waiting_writes()):
@@ -167,6 +168,14 @@ class Checks:
             raise TraceError(f"{subject} may read an array that the function has written to")
         lent = [slot for each in foreign for slot in each._family.lent]
         return list(dict.fromkeys([*self.kept, *reached, *shared, *lent]))
+
+    def _guard_apart(self, foreign: Sequence[Foreign], written: Sequence[int]) -> None:
+        """On a later call, a table may have been built on an array that is written to."""
+        tape = self._trace.tape
+        for each in map(owner_of_method, foreign) if written else ():
+            is_data = is_foreign(each) and is_value(each._example) and each.__class__ is not str
+            if is_data and type(each._source) is InSlot:
+                tape.expect(tape.call(can_reach, each._source.slot, *written))
 
     def _may_change_what_was_read(self, request: Request, operand: Foreign) -> bool:
         """A second run would repeat the read, but not the change."""

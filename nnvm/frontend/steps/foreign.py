@@ -153,6 +153,12 @@ def is_foreign(value: object) -> bool:
     return issubclass(type(value), Foreign)
 
 
+def owner_of_method(value: Foreign) -> Any:
+    """The object of a method, or else the value itself."""
+    source = value._source
+    return source.parts[0] if type(source) is Deferred and source.build is getattr else value
+
+
 def _call(self: Foreign, /, *args: object, **kwargs: object) -> object:
     return self._steps.call(self, args, kwargs)
 

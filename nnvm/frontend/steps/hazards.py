@@ -46,6 +46,10 @@ def reach_of(objects: Iterable[object]) -> Reach:
     return Reach(arrays, has_user_code, has_stand_ins)
 
 
+def can_reach(value: object, *arrays: NDArray[np.generic]) -> bool:
+    return any(np.may_share_memory(x, y) for x in reach_of([value]).arrays for y in arrays)
+
+
 def is_value(example: object) -> bool:
     """Whether it is data, such as a table, rather than something that acts."""
     kind = type(example)

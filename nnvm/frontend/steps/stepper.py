@@ -22,7 +22,7 @@ from nnvm.frontend.exports import Deferred, Exports, InSlot, Recipe
 from nnvm.frontend.fallbacks import Fallback
 from nnvm.frontend.steps.callers import caller_for
 from nnvm.frontend.steps.checks import REMEDY, Checks
-from nnvm.frontend.steps.foreign import Family, Foreign, is_foreign, stand_in_for
+from nnvm.frontend.steps.foreign import Family, Foreign, is_foreign, owner_of_method, stand_in_for
 from nnvm.frontend.steps.hazards import is_value
 from nnvm.frontend.steps.imports import Imports
 from nnvm.frontend.steps.labelled import Labels
@@ -183,7 +183,7 @@ class Steps:
         watched = self.checks.watched_by(request, foreign)
         exports.bind(trace.flush(exports.outputs, exports.in_c_order, request.is_once))
         slots = [recipe() for recipe in recipes]
-        for each in filter(self._labels.is_fused, map(_owner_of, foreign)):
+        for each in filter(self._labels.is_fused, map(owner_of_method, foreign)):
             self._labels.forget(each, exports.add(each)())
         step = self.step_for(request, route, len(watched))
         has_journal = route is not None or request.manner is Manner.DRAW
@@ -305,12 +305,6 @@ class Steps:
         contents = tape.call(_contents_left, outcome, tape.hold(number))
         tape.expect_layout(contents)
         array[...] = trace.array_in(contents, None)
-
-
-def _owner_of(value: Foreign) -> Any:
-    """The object of a method, or else the value itself."""
-    source = value._source
-    return source.parts[0] if type(source) is Deferred and source.build is getattr else value
 
 
 def _contents_left(outcome: Any, number: int) -> object:

@@ -6,10 +6,14 @@ import decimal
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import onenormest
 from twins import X, check
+
+import nnvm
+from nnvm.errors import FallbackWarning
 
 
 def assign_data(matrix, x):
@@ -133,6 +137,36 @@ def test_an_object_is_finalised_on_each_call():
             print("gone")
 
     check(lambda: lambda x: x * bool(Noisy()), warns="`__del__`")
+
+
+@pytest.mark.parametrize("kind", [list, lambda items: dict(enumerate(items))])
+@pytest.mark.parametrize("writes_to_argument", [False, True])
+def test_an_argument_is_a_captured_container_too(kind, writes_to_argument):
+    captured = kind([1.0])
+
+    def function(given):
+        written, read = (given, captured) if writes_to_argument else (captured, given)
+        written[0] += 1
+        return read[0]
+
+    compiled = nnvm.jit(function)
+    compiled(kind([5.0]))
+    expected = captured[0] + 1
+    with pytest.warns(FallbackWarning, match="both gets and has captured"):
+        assert compiled(captured) == expected == captured[0]
+
+
+@pytest.mark.parametrize("wrap", [np.ma.array, functools.partial(pd.Series, copy=False)])
+def test_a_later_call_gets_a_table_on_an_array_that_it_writes_to(wrap):
+    @nnvm.jit
+    def function(table, x):
+        x *= 2
+        return table.sum()
+
+    x = np.ones(4)
+    assert function(wrap(np.ones(4)), np.ones(4)) == 4
+    with pytest.warns(FallbackWarning, match="can reach an array"):
+        assert function(wrap(x), x) == 8
 
 
 def move_to_end(items, x):
