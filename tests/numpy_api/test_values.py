@@ -15,6 +15,7 @@ from nnvm.numpy_api.dispatch import Composition, composes, compositions, impleme
 
 # These families have tables of their own.
 FAMILIES = "linalg fft special sparse distances distributions filters interpolants quadrature"
+FAMILIES += " cosine_transforms"
 ELSEWHERE = ("nnvm.transforms", *[f"nnvm.numpy_api.{name}" for name in FAMILIES.split()])
 
 
