@@ -102,6 +102,17 @@ def test_a_long_loop_of_steps():
     check(lambda: function, SCALED[:2], warns="more than 200")
 
 
+def test_a_long_loop_of_decisions():
+    def function(x):
+        print("start")
+        level, name = x[0], ""
+        while level < 50_000:
+            level, name = level + 1, name[-3:] + "x"
+        return level, name
+
+    check(lambda: function, SCALED[:2], warns="over 1,000 values")
+
+
 def test_the_users_error_is_no_failure():
     def function(x):
         print("checking")
