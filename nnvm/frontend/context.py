@@ -51,6 +51,9 @@ class HoldsEntries(Protocol):
     def _held_entries(self) -> Iterator[Entry]:
         """What later stages may read of it."""
 
+    def _drop_value(self) -> None:
+        """Its trace has ended."""
+
 
 ArrayT = TypeVar("ArrayT", bound=HoldsEntries)
 
@@ -230,6 +233,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self._callers_context = contextvars.copy_context()
         self._callers_error_actions = actions_reader()()
         self._settings: set[Callable[[], object]] = set()
+        self.on_exit: list[Callable[[], object]] = []  # of the other cycles that hold its values
 
     def __enter__(self) -> Self:
         return self
@@ -240,9 +244,15 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.tape.close()
         for guards in self.rule_guards.values():
             guards.close()
+        for held in self._tracers.values():
+            if (tracer := held()) is not None:
+                tracer._drop_value()
+        while self.on_exit:
+            self.on_exit.pop()()
         self.stager, self.to_primitives = Stager(self.tape, {}, None), Rewriter()
-        self._constants = Environment().values
+        self._constants.cache.clear()
         self.callers_memories, self.deliveries, self.failure = [], [], None
+        self.effects, self.effect_outputs, self._checks = None, [], []
         self.arguments = Arguments(self.tape, bool)
         self.handlers = Handlers()
 

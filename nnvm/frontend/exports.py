@@ -74,6 +74,7 @@ class Exports:
         self._slots: list[int] = []
         self._recipes: dict[int, tuple[object, Recipe]] = {}
         self._depth = 0
+        trace.on_exit.append(vars(self).clear)  # Its recipes refer back to it.
 
     def add(self, value: object) -> Recipe:
         """An object that is met twice is made once."""

@@ -125,6 +125,10 @@ class Tracer(ConvertibleArray):
         elif self._memory.known is None:
             yield from self._memory.held_entries()
 
+    def _drop_value(self) -> None:
+        if not self._is_known:
+            self._entry = self._memory = self._array = None  # type: ignore[assignment]
+
     def _own_memory(self) -> Memory:
         if self._memory is None:
             self._resolve()

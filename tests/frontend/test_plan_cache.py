@@ -2,9 +2,11 @@
 
 import functools
 import gc
+import numbers
 import tracemalloc
 import types
 import weakref
+import zlib
 
 import numpy as np
 import pytest
@@ -133,6 +135,18 @@ def test_an_object_is_freed_without_the_cycle_collector():
         gc.enable()
 
 
+def test_stand_ins_that_await_collection_bear_a_search_of_the_heap():
+    gc.collect()
+    gc.disable()
+    try:
+        call(Solver(np.ones(3)).plain, 2.0)
+        read(types.SimpleNamespace(data=np.ones(3)), 2.0)
+        young = [x for x in gc.get_objects(0) if type(x).__name__ in ("Solver", "SimpleNamespace")]
+        assert young and not any(isinstance(x, numbers.Number) for x in young)
+    finally:
+        gc.enable()
+
+
 @pytest.fixture
 def kept_megabytes(monkeypatch):
     """What has been allocated since the test began, with room for four megabytes of plans."""
@@ -157,6 +171,72 @@ def test_large_constants_are_bounded_in_bytes(kept_megabytes, function, wrap):
     gc.collect()
     assert kept_megabytes() < 2
     assert fast(np.ones(3)).tolist() == function(np.ones(3)).tolist()
+
+
+def ramp(x):
+    return np.linspace(0, 1, len(x))
+
+
+def in_a_python_loop(x):
+    weights, total = ramp(x), 0.0
+    for i in range(len(x)):
+        total += weights[i] * x[i]
+    return total
+
+
+def in_a_branch(x):
+    y = x * ramp(x)
+    if x[0] > 0:
+        y = y + ramp(x) ** 2
+    return y
+
+
+def around_a_step(x):
+    y = x * ramp(x)
+    zlib.crc32(y)
+    return y * ramp(x)
+
+
+STATE = types.SimpleNamespace(total=0.0)
+
+
+def stored(x):
+    STATE.total = np.sum(x * ramp(x))
+
+
+def checked(x):
+    with np.errstate(all="raise"):
+        return x * ramp(x)
+
+
+WITH_CONSTANTS = {
+    "plain": lambda: nnvm.jit(lambda x: x * ramp(x)),
+    "scan": lambda: nnvm.jit(in_a_loop),
+    "loop": lambda: nnvm.jit(in_a_python_loop),
+    "branch": lambda: nnvm.jit(in_a_branch),
+    "step": lambda: nnvm.jit(around_a_step),
+    "store": lambda: nnvm.jit(stored),
+    "errstate": lambda: nnvm.jit(checked),
+    "text": lambda: nnvm.jit(lambda x: f"{np.sum(x * ramp(x))}"),
+    "container": lambda: nnvm.jit(lambda x: {"y": [x * ramp(x)]}),
+    "grad": lambda: nnvm.grad(lambda x: np.sum(x**2 * ramp(x))),
+    "hvp": lambda: nnvm.jit(lambda x: nnvm.hvp(lambda y: np.sum(y**3 * ramp(y)))(x, x)),
+    "vmap": lambda: nnvm.jit(lambda x: nnvm.vmap(lambda row: row * ramp(row))(x[None])),
+}
+
+
+@pytest.mark.parametrize("name", WITH_CONSTANTS)
+def test_constants_go_with_their_plan_without_the_cycle_collector(kept_megabytes, name):
+    fast = WITH_CONSTANTS[name]()
+    fast(np.ones(50))
+    gc.disable()
+    try:
+        before = kept_megabytes()
+        fast(np.ones(2**20))
+        fast.cache_clear()
+        assert kept_megabytes() - before < 4  # Each constant has 8.
+    finally:
+        gc.enable()
 
 
 def test_copies_of_a_library_object_go_with_it(kept_megabytes):

@@ -6,7 +6,7 @@ super() and isinstance need no help.
 """
 
 from enum import Enum
-from types import MemberDescriptorType, SimpleNamespace
+from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from nnvm.frontend.capture.capture import Capture
@@ -130,13 +130,14 @@ def _metaclass(capture: Capture, real: type) -> type:
     return capture.once(("metaclass", real), derive)
 
 
-def _instance_hooks(capture: Capture, real: type, attributes: dict[str, Any]) -> dict[str, Any]:
+def _instance_hooks(capture: Capture, attributes: dict[str, Any]) -> dict[str, Any]:
     """The methods through which every use of an instance's attributes passes."""
+    shadow = CellType()  # Python fills it. The capture forgets the class before its instances die.
 
     def original(instance: Any, method: str) -> Any:
         if method in attributes:
             return attributes[method].__get__(instance, type(instance))
-        return getattr(super(shadow_of(capture, real), instance), method)
+        return getattr(super(shadow.cell_contents, instance), method)
 
     def get(instance: object, name: str) -> Any:
         if fields := capture.instances.get(id(instance)):
@@ -158,7 +159,7 @@ def _instance_hooks(capture: Capture, real: type, attributes: dict[str, Any]) ->
         if fields and name not in fields.contents():
             fields.assign(name, MISSING)
 
-    return {"__getattribute__": get, "__delattr__": delete}
+    return {"__getattribute__": get, "__delattr__": delete, "__classcell__": shadow}
 
 
 def _copy_attributes(capture: Capture, real: type) -> dict[str, Any]:
@@ -181,7 +182,7 @@ def _make_shadow(capture: Capture, real: type) -> type:
         bases = (real,)
         attributes = {"__class__": real}
     # The instances of a metaclass are shadows, which ShadowType looks after.
-    hooks = {} if issubclass(real, type) else _instance_hooks(capture, real, attributes)
+    hooks = {} if issubclass(real, type) else _instance_hooks(capture, attributes)
     namespace = {**attributes, **hooks}
     namespace.update(__qualname__=real.__qualname__, __shadow_of__=(capture, real))
     equals: object = real.__eq__

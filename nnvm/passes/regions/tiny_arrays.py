@@ -40,7 +40,10 @@ Items = list[Entry]
 
 
 def spell_out_tiny_arrays(body: Block, aliases: Aliases) -> Block:
-    return _Speller(body, aliases).block(body)
+    speller = _Speller(body, aliases)
+    spelt = speller.block(body)
+    del speller.rewrite  # Its rule refers back to the speller, and that cycle would keep constants.
+    return spelt
 
 
 def _is_tiny(shape: Shape) -> bool:
