@@ -42,6 +42,10 @@ from nnvm.ops.special_errors import Actions, actions_key, actions_reader
 from nnvm.ops.views import as_weak, strong
 
 MAX_OPERATIONS = 1_000_000
+# Each takes up to a millisecond to plan, and other data need other plans. The plain function runs
+# instead, which is a greater loss if a loop has been compiled.
+MOST_DECISIONS, MOST_DECISIONS_AFTER_A_LOOP = 1000, 20_000
+_VALUES_OF_A_DECISION = 100  # Looking through so many live values takes as long.
 
 Value = NDArray[np.generic] | np.generic
 OutcomeT = TypeVar("OutcomeT", bound=Hashable)
@@ -185,6 +189,7 @@ class TraceContext(ABC, Generic[ArrayT]):
     substitutes: LibrarySubstitutes
     steps: PythonSteps
     most_operations = MAX_OPERATIONS
+    most_decisions = MOST_DECISIONS
     is_strict = False
     needs_exact_kinds = False  # Then `max(x, 0)` decides whether it gives the int.
     runs_python = False  # whether its plan may store, take foreign objects and call libraries
@@ -216,7 +221,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.callers_memories: list[Memory] = []
         # These are made after each call.
         self.deliveries: list[tuple[Callable[[NDArray[np.generic]], None], Entry]] = []
-        self.count = 0
+        self.count = self._decision_count = 0
         # In a region, how many tracers were made before its innermost block.
         self.block_serial = -1
         self.region_serial = -1  # The same for the region.
@@ -426,6 +431,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         """`outcome` of the value in `slot`. What follows is planned for that outcome alone."""
         self.check_open()
         key = outcome(self.tape.values[slot])
+        self._count_decisions(1)
         self.stager.branch(slot, outcome, self.count)
         return key
 
@@ -445,7 +451,14 @@ class TraceContext(ABC, Generic[ArrayT]):
             body.check_independent(entry)
         self.control.check_outside(entry)
         with self._ending_stage(self._flushed_effects < len(self.effect_outputs)):
-            return self.stager.decide(entry, outcome, self.count, self._held_entries())
+            held = self._held_entries()
+            self._count_decisions(1 + len(held) // _VALUES_OF_A_DECISION)
+            return self.stager.decide(entry, outcome, self.count, held)
+
+    def _count_decisions(self, count: int) -> None:
+        self._decision_count += count
+        if self._decision_count > self.most_decisions and self.may_run_plain:
+            raise TraceError("Python has to look at too many values, one by one")
 
     def flush(self, outputs: Sequence[Entry], in_c_order: Sequence[int], is_effect: bool) -> int:
         """Computes the operands of a step. An effect comes after all that is before it."""

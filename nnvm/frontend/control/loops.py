@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from nnvm._core.graph.node import Entry, Fusion
-from nnvm.errors import TraceError
+from nnvm.frontend.context import MOST_DECISIONS_AFTER_A_LOOP
 from nnvm.frontend.control import exits
 from nnvm.frontend.control.closing import Closing
 from nnvm.frontend.control.exits import Exit, Outcome
@@ -47,8 +47,6 @@ _MOST_FUSED, _SMALLEST_FUSED = 256, 64
 _MOST_FOLDED_STATEMENTS, _MOST_FOLDED_ROUNDS = 400, 200
 # So many rounds may run by themselves, for the types of the variables to settle.
 _MOST_PEELED = 2
-# Each takes up to a millisecond to plan, and other data would need other plans.
-_MOST_STAGES = 1000
 
 
 class _Unroll(BaseException):
@@ -67,7 +65,6 @@ class Loops:
         self._regions = regions
         self._unrolled = 1  # copies of the code that is being traced
         self._budget, self._rounds = 0.0, 0  # of those that Python runs
-        self._has_compiled = False  # Then the plain function may be far slower than any plan.
 
     # for
 
@@ -314,7 +311,7 @@ class Loops:
         except _Unroll as unroll:
             budget = unroll.budget
         else:
-            self._has_compiled = True
+            regions.trace.most_decisions = MOST_DECISIONS_AFTER_A_LOOP
             return outcome
         if budget is None:
             return in_turn()
@@ -330,11 +327,6 @@ class Loops:
 
     def _spend(self) -> None:
         self._rounds += 1
-        trace = self._regions.trace
-        if len(trace.stager.path) > _MOST_STAGES and trace.may_run_plain and not self._has_compiled:
-            raise TraceError(
-                f"a loop that cannot be compiled has looked at over {_MOST_STAGES:,} values"
-            )
         if self._regions.is_folding:
             self._budget -= 1
             if self._budget < 0:

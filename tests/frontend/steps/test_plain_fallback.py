@@ -1,6 +1,7 @@
 """What cannot be compiled runs as the plain function, which repeats no effect."""
 
 import functools
+import math
 import os
 import time
 import warnings
@@ -110,7 +111,25 @@ def test_a_long_loop_of_decisions():
             level, name = level + 1, name[-3:] + "x"
         return level, name
 
-    check(lambda: function, SCALED[:2], warns="over 1,000 values")
+    check(lambda: function, SCALED[:2], warns="too many values")
+
+
+ONE_BY_ONE = {
+    "sorted": lambda x: sorted(x)[:3],
+    "filter": lambda x: len(list(filter(lambda item: item > 0.5, x))),
+    "fsum": lambda x: math.fsum(x),
+    "key": lambda x: max(range(len(x)), key=lambda i: x[i]),
+}
+
+
+@pytest.mark.parametrize("name", ONE_BY_ONE)
+def test_builtins_that_look_at_each_of_many_values(name):
+    function, x = ONE_BY_ONE[name], np.random.default_rng(0).random(3000)
+    compiled = nnvm.jit(function)
+    with pytest.warns(FallbackWarning, match="too many values"):
+        assert compiled(x) == function(x)
+    assert compiled(x * x) == function(x * x)
+    assert compiled.plan_count == 0
 
 
 def test_the_users_error_is_no_failure():
