@@ -69,12 +69,17 @@ class Exports:
         self.objects: list[object] = []
         self.twins: list[object] = []
         self.passed: list[Entry] = []
+        self.array_slots: list[int] = []  # of the outputs
         self._trace, self._tape = trace, trace.tape
         self._orders: dict[int, Order] = {}
         self._slots: list[int] = []
         self._recipes: dict[int, tuple[object, Recipe]] = {}
         self._depth = 0
-        trace.on_exit.append(vars(self).clear)  # Its recipes refer back to it.
+        trace.on_exit.append(self.close)
+
+    def close(self) -> None:
+        """Its recipes refer back to it, and that cycle would keep what it has handed out alive."""
+        vars(self).clear()
 
     def add(self, value: object) -> Recipe:
         """An object that is met twice is made once."""
@@ -96,9 +101,11 @@ class Exports:
     def bind(self, first_output: int) -> None:
         """Turns the outputs back that were transposed."""
         self._slots = slots = list(range(first_output, first_output + len(self.outputs)))
+        self.array_slots = [slot for slot, x in zip(slots, self.outputs, strict=True) if x.shape]
         for position, order in self._orders.items():
             axes = self._tape.hold(tuple(map(order.index, range(len(order)))))
             slots[position] = self._tape.call(np.ndarray.transpose, slots[position], axes)
+            self.array_slots.append(slots[position])
 
     def _made_by(self, build: Callable[..., object], parts: Sequence[object]) -> Recipe:
         recipes = list(map(self.add, parts))

@@ -68,6 +68,7 @@ class Stager:
         self.failed_run: Notes | None = None  # of the stage whose program has raised
         self._layouts: dict[Node, ArrayLayout] = {}
         self.slots: dict[Node, int] = {}
+        self.spent: list[int] = []  # the slots that the next program's stage may empty
         self._tape = tape
         self._branches, self._key = roots, key
         self._first_slot = len(tape.values)
@@ -123,7 +124,7 @@ class Stager:
         stage = self._reusable(tape, progress) or self._plan_decision(
             tape, outputs, in_c_order, outcome, progress, owners
         )
-        self.failed_run = stage.notes
+        self.failed_run, self.spent = stage.notes, []
         stage.compute(self._tape.values)
         self.failed_run = None
         self._remembered = {
@@ -174,6 +175,7 @@ class Stager:
         program, inputs = self._plan([*outputs, *kept], in_c_order)
         alive = set(owners.values())
         released = [self.slots[n] for array, n in self._remembered.items() if array not in alive]
+        released += self.spent
         notes = Notes(
             progress, tuple(kept.values()), user_source(), self.may_rerun, self.is_repeatable
         )

@@ -239,6 +239,24 @@ def test_constants_go_with_their_plan_without_the_cycle_collector(kept_megabytes
         gc.enable()
 
 
+@pytest.mark.filterwarnings("ignore::nnvm.errors.FallbackWarning")
+@pytest.mark.parametrize("order", "CF")
+def test_the_operands_of_a_step_go_when_it_is_over(kept_megabytes, order):
+    def function(x):
+        texts = {}
+        for i in range(40):
+            x = x + 1
+            texts[i] = np.array2string(x)
+        return x
+
+    fast, x = nnvm.jit(function), np.ones((256, 512), order=order)
+    for _ in range(2):
+        tracemalloc.reset_peak()
+        assert np.all(fast(x) == 41)
+        assert 2 * x.nbytes < tracemalloc.get_traced_memory()[1] < 20 * x.nbytes
+    assert fast.plan_count == 1
+
+
 def test_copies_of_a_library_object_go_with_it(kept_megabytes):
     knots = np.arange(2.0**15)
     for _ in range(3):

@@ -1,5 +1,6 @@
 """Runs a call in Python at its place in the plan, and goes on from its result."""
 
+import contextlib
 import functools
 import operator
 import time
@@ -189,7 +190,8 @@ class Steps:
         has_journal = route is not None or request.manner is Manner.DRAW
         journal = trace.tape.journal_slot() if has_journal else trace.tape.hold(None)
         outcome = self._run_now(request, step, [journal, *slots, *watched])
-        return self._go_on(request, foreign, outcome, exports, [*slots[1:], *watched])
+        with contextlib.closing(exports):
+            return self._go_on(request, foreign, outcome, exports, [*slots[1:], *watched])
 
     def _belongs_in_region(self, request: Request) -> bool:
         """One that does not can run ahead of it."""
@@ -263,6 +265,7 @@ class Steps:
     ) -> Any:
         trace, tape = self.trace, self.trace.tape
         outline, changed, kept = trace.branch(outcome, _KEY)
+        trace.stager.spent += [] if kept else exports.array_slots
         by_id = {id(tape.value(slot)): (slot, x) for slot, x in exports.sources.items()}
         mutables = mutables_in(tuple(map(tape.value, slots)))
         pairs = [by_id.get(id(each), (None, None)) for each in mutables]
