@@ -69,7 +69,7 @@ class Exports:
         self.objects: list[object] = []
         self.twins: list[object] = []
         self.passed: list[Entry] = []
-        self.array_slots: list[int] = []  # of the outputs
+        self.output_slots: list[int] = []  # of those that are not scalars
         self._trace, self._tape = trace, trace.tape
         self._orders: dict[int, Order] = {}
         self._slots: list[int] = []
@@ -101,11 +101,11 @@ class Exports:
     def bind(self, first_output: int) -> None:
         """Turns the outputs back that were transposed."""
         self._slots = slots = list(range(first_output, first_output + len(self.outputs)))
-        self.array_slots = [slot for slot, x in zip(slots, self.outputs, strict=True) if x.shape]
+        self.output_slots = [slot for slot, x in zip(slots, self.outputs, strict=True) if x.shape]
         for position, order in self._orders.items():
             axes = self._tape.hold(tuple(map(order.index, range(len(order)))))
             slots[position] = self._tape.call(np.ndarray.transpose, slots[position], axes)
-            self.array_slots.append(slots[position])
+            self.output_slots.append(slots[position])
 
     def _made_by(self, build: Callable[..., object], parts: Sequence[object]) -> Recipe:
         recipes = list(map(self.add, parts))

@@ -98,6 +98,7 @@ class Trace(TraceContext[Tracer]):
             if self.float_checks.has_own_settings and np.geterr() != float_settings:
                 raise TraceError("the function leaves `np.seterr` changed")
             self.float_checks.raise_errors()
+            self.steps.checks.check_kept()
             self._check_fallbacks()
             return self.finish(result)
         except Exception as error:

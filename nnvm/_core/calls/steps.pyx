@@ -80,8 +80,9 @@ cdef class Step:
         cdef tuple args = operands[:cut]
         cdef dict kwargs = dict(zip(self.names, operands[cut:end])) if self.names else {}
         cdef list mutables = mutables_in(operands) if self.may_keep or self.may_write else []
+        cdef list holders = _holders_of(mutables, args, kwargs) if mutables else mutables
         cdef list before = [_copy(each) for each in mutables] if self.may_write else None
-        cdef list counts = _reference_counts(mutables)
+        cdef list counts = _reference_counts(holders)
         cdef tuple outline
         try:
             result = self.caller(callee, args, kwargs)
@@ -95,18 +96,40 @@ cdef class Step:
             else:
                 outline = _outline(result, Py_REFCNT(<PyObject*>result) == 1, mutables, counts, 0)
         if mutables:
-            return _with_writes(outline, result, mutables, before, counts)
+            return _with_writes(outline, result, mutables, before, _kept(mutables, holders, counts))
         if outline is _NO_OUTLINE:
             return _DISCARDED
         return (outline, _NOTHING, _NOTHING), result, _NOTHING, _NOTHING
 
 
-cdef tuple _with_writes(tuple outline, result, list mutables, list before, list counts):
-    cdef list changed = [], kept = [], changes = [], after = _reference_counts(mutables)
+cdef list _holders_of(list mutables, tuple args, dict kwargs):
+    """The mutables, and then all else through which a callee could keep one of them."""
+    cdef list holders = [*mutables, args]
+    for operand in args:
+        _collect(operand, holders, 0, True)
+    if kwargs:
+        holders.append(kwargs)
+        _collect(kwargs, holders, -1, True)
+    return holders
+
+
+cdef list _kept(list mutables, list holders, list counts):
+    """The positions of the mutables that have gained a reference, or lie in what has."""
+    cdef list found = []
+    cdef Py_ssize_t position
+    for position in range(len(holders) if counts is not None else 0):
+        if _reference_count(PyList_GET_ITEM(holders, position)) > <Py_ssize_t>counts[position]:
+            _collect(holders[position], found, -1, False)
+    if not found:
+        return found
+    addresses = set(map(id, found))
+    return [position for position in range(len(mutables)) if id(mutables[position]) in addresses]
+
+
+cdef tuple _with_writes(tuple outline, result, list mutables, list before, list kept):
+    cdef list changed = [], changes = []
     cdef Py_ssize_t position
     for position in range(len(mutables)):
-        if counts is not None and after[position] > counts[position]:
-            kept.append(position)
         if before is not None and not _has_contents(mutables[position], before[position]):
             changed.append(position)
             changes.append((mutables[position], _copy(mutables[position])))
@@ -122,17 +145,17 @@ cpdef list mutables_in(tuple operands):
     """The numeric arrays, lists and dicts among them, and inside the containers."""
     cdef list found = []
     for operand in operands:
-        _collect(operand, found, 0)
+        _collect(operand, found, 0, False)
     return found
 
 
-cdef int _collect(value, list found, int depth) except -1:
+cdef int _collect(value, list found, int depth, bint wants_tuples) except -1:
     kind = type(value)
-    if kind is list or kind is dict or _is_numeric_array(value):
+    if kind is tuple if wants_tuples else kind is list or kind is dict or _is_numeric_array(value):
         found.append(value)
     if depth < MOST_DEPTH and (kind is tuple or kind is list or kind is dict):
         for item in value.values() if kind is dict else value:
-            _collect(item, found, depth + 1)
+            _collect(item, found, depth + 1, wants_tuples)
     return 0
 
 
@@ -168,7 +191,15 @@ cdef bint _has_contents(value, copy) except -1:
 
 cdef list _reference_counts(list values):
     cdef Py_ssize_t position
-    return [Py_REFCNT(PyList_GET_ITEM(values, position)) for position in range(len(values))]
+    return [_reference_count(PyList_GET_ITEM(values, position)) for position in range(len(values))]
+
+
+cdef inline Py_ssize_t _reference_count(PyObject* value) noexcept:
+    """A view of a view refers to the array that owns the memory."""
+    cdef PyObject* base = NULL
+    if cnp.PyArray_CheckExact(<object>value):
+        base = cnp.PyArray_BASE(<cnp.ndarray>value)
+    return Py_REFCNT(value) + (Py_REFCNT(base) if base != NULL else 0)
 
 
 cdef tuple _outline(value, bint is_owned, list mutables, list counts, int depth):

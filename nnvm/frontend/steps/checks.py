@@ -12,6 +12,7 @@ from nnvm.frontend.handlers import is_signal, traced_frames
 from nnvm.frontend.known import owner_of
 from nnvm.frontend.steps.foreign import Foreign, is_foreign, owner_of_method
 from nnvm.frontend.steps.hazards import can_reach, is_value, reach_of
+from nnvm.frontend.steps.kept import Container, Contents
 from nnvm.frontend.steps.requests import Request
 from nnvm.frontend.tracer import Tracer
 
@@ -26,7 +27,7 @@ REMEDY = (
 class Checks:
     """`called` has the names of the rewritten functions that were called by name.
 
-    `kept` has the slots of the arrays that foreign code has kept.
+    `kept` has the slots of the arrays and containers that foreign code has kept.
     """
 
     def __init__(self, trace: TraceContext[Tracer]) -> None:
@@ -34,12 +35,15 @@ class Checks:
         self.kept: list[int] = []
         self.effect_count = 0
         self._has_stored_a_value = False
+        self._kept_contents: list[Contents] = []
+        trace.on_exit.append(self._kept_contents.clear)
         self._trace, self._count = trace, 0
 
     def check_place(self, request: Request, foreign: Sequence[Foreign]) -> None:
         trace, subject = self._trace, f"`{request.name}`"
         if trace.failure is not None:
             raise trace.failure
+        self.check_kept()
         if request.mutates and not (foreign[0]._family.is_own and not foreign[0]._family.lent):
             request.manner, request.mutates = Manner.UNKNOWN, False
             request.problem = f"it changes a {type(foreign[0]._example).__name__}"
@@ -65,6 +69,16 @@ class Checks:
             raise TraceError(
                 f"more than {_MOST_STEPS} of its steps run in Python, as {subject} does"
             )
+
+    def note_kept(self, request: Request, slot: int, container: Container | None) -> None:
+        if container is None:
+            raise TraceError(f"`{request.name}` runs in Python, and keeps a list or dict of yours")
+        self._kept_contents.append(Contents(container))
+        self.kept += [slot] if request.manner is Manner.UNKNOWN else []
+
+    def check_kept(self) -> None:
+        if any(each.have_changed() for each in self._kept_contents):
+            raise TraceError("the function changes a list or dict that foreign code has kept")
 
     def route_of(self, request: Request) -> frozenset[str] | None:
         """The functions that lead to the step. None for one that a second run may repeat."""
@@ -146,6 +160,8 @@ class Checks:
         trace, subject = self._trace, f"`{request.name}`"
         is_unknown = request.manner is Manner.UNKNOWN
         written = {memory.slot for memory in trace.callers_memories if memory.version}
+        if foreign and not request.is_display:
+            self._check_containers_in_reach(subject, foreign)
         if not foreign or not (is_unknown or written) or request.is_display:
             return self.kept if is_unknown else []
         reach = reach_of(x._example for x in foreign)
@@ -168,6 +184,14 @@ class Checks:
             raise TraceError(f"{subject} may read an array that the function has written to")
         lent = [slot for each in foreign for slot in each._family.lent]
         return list(dict.fromkeys([*self.kept, *reached, *shared, *lent]))
+
+    def _check_containers_in_reach(self, subject: str, foreign: Sequence[Foreign]) -> None:
+        """The function's changes to the caller's lists and dicts wait for its end."""
+        trace = self._trace
+        changed = {id(holder.real) for holder in trace.capture.holders if any(holder.changes())}
+        changed |= {id(trace.tape.value(slot)) for slot, _ in trace.arguments.changes()}
+        if changed and changed & reach_of(x._example for x in foreign).addresses:
+            raise TraceError(f"{subject} can reach an object that the function has changed")
 
     def _guard_apart(self, foreign: Sequence[Foreign], written: Sequence[int]) -> None:
         """On a later call, a table may have been built on an array that is written to."""

@@ -21,6 +21,7 @@ class Reach(NamedTuple):
     arrays: list[NDArray[np.generic]]
     has_user_code: bool
     has_stand_ins: bool
+    addresses: set[int]
 
 
 def reach_of(objects: Iterable[object]) -> Reach:
@@ -43,7 +44,7 @@ def reach_of(objects: Iterable[object]) -> Reach:
         elif len(pending) < _MOST_VISITED and package_of(kind.__module__) != "numba":
             has_user_code |= is_user_class(kind) and not is_installed(kind.__module__)
             pending += gc.get_referents(value)[:_MOST_VISITED]
-    return Reach(arrays, has_user_code, has_stand_ins)
+    return Reach(arrays, has_user_code, has_stand_ins, seen)
 
 
 def can_reach(value: object, *arrays: NDArray[np.generic]) -> bool:

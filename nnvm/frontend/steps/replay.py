@@ -12,8 +12,11 @@ from nnvm._core.calls.journal import Journal
 from nnvm._core.calls.steps import mutables_in, refill
 from nnvm.errors import TraceError
 from nnvm.frontend.capture.stand_ins import is_foreign_class
+from nnvm.frontend.steps.kept import Contents
 from nnvm.frontend.steps.managers import enter, leave
 from nnvm.frontend.syntax import HELPER, replaying_code
+
+_MOST_COMPARISONS = 1000  # before calls, so that a long run stays as quick as it is
 
 
 def run_plain(function: Callable[..., object], journal: Journal) -> object:
@@ -27,15 +30,22 @@ def run_plain(function: Callable[..., object], journal: Journal) -> object:
 
 
 class _Replay:
-    """The helper of functions whose calls, and nothing else, have been rewritten."""
+    """The helper of functions whose calls, and nothing else, have been rewritten.
+
+    What foreign code kept in the first run has a twin in this one, so neither may change.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._cell = journal, CellType(self)
         steps = {step for step, _, _, _ in journal.entries}
         self._routes = frozenset[str]().union(*(step.route for step in steps))
         self._twins: list[tuple[Any, Any]] = []
+        self._contents: list[Contents] = []
+        self._comparisons, self._have_parted = 0, False
 
     def callee(self, function: Any) -> Any:
+        if (self._twins or self._contents) and self._comparisons < _MOST_COMPARISONS:
+            self._compare_twins()
         return functools.partial(self.call, function) if self._journal.is_replaying() else function
 
     def entering(self, manager: object) -> object:
@@ -81,24 +91,35 @@ class _Replay:
 
     def _again(self, function: object, operands: tuple[object, ...]) -> object:
         (outline, changed, kept), result, changes, those_kept = self._journal.replay(function)
-        mutables = mutables_in(operands)
+        mutables: list[Any] = mutables_in(operands)
         for position, (earlier, contents) in zip(changed, changes, strict=True):
             for target in (earlier, *mutables[position : position + 1]):
                 refill(target, contents)
         for position, earlier in zip(kept, those_kept, strict=True):
-            if position < len(mutables) and isinstance(earlier, np.ndarray):
+            if position >= len(mutables) or earlier is mutables[position]:
+                continue
+            if isinstance(earlier, np.ndarray):
                 self._twins.append((earlier, mutables[position]))
+            elif isinstance(earlier, list | dict):
+                self._contents += Contents(earlier), Contents(mutables[position])
         if outline[0] == "raised":
             raise result
-        return mutables[outline[1]] if outline[0] == "operand" else result
+        is_operand = outline[0] == "operand" and outline[1] < len(mutables)
+        return mutables[outline[1]] if is_operand else result
+
+    def _compare_twins(self) -> None:
+        self._comparisons += 1
+        self._have_parted |= any(a.tobytes() != b.tobytes() for a, b in self._twins)
+        self._have_parted |= any(each.have_changed() for each in self._contents)
 
     def check(self) -> None:
+        self._compare_twins()
+        if self._have_parted:
+            raise TraceError(
+                "an array, list or dict changes after foreign code has kept it; give that a copy"
+            )
         if self._journal.is_replaying():
             raise TraceError("the function took another path when it was run again, in Python")
-        if not all(a.tobytes() == b.tobytes() for a, b in self._twins):
-            raise TraceError(
-                "the function changes an array after foreign code has kept it; give that a copy"
-            )
 
 
 class _Manager:

@@ -26,6 +26,7 @@ from nnvm.frontend.steps.checks import REMEDY, Checks
 from nnvm.frontend.steps.foreign import Family, Foreign, is_foreign, owner_of_method, stand_in_for
 from nnvm.frontend.steps.hazards import is_value
 from nnvm.frontend.steps.imports import Imports
+from nnvm.frontend.steps.kept import Container
 from nnvm.frontend.steps.labelled import Labels
 from nnvm.frontend.steps.managers import enter, leave
 from nnvm.frontend.steps.requests import Request, Result, request_for, result_of
@@ -38,7 +39,30 @@ _KEPT = "the function writes to an array that foreign code has kept"
 
 
 class _Operands(Exports):
-    """A captured list or dict goes as it is, unless it would miss a write that is waiting."""
+    """A captured list or dict goes as it is, unless it would miss a write that is waiting.
+
+    `containers` has the traced list or dict behind the slot of each that is made anew, or None
+    where that is a copy of one of the caller's.
+    """
+
+    def __init__(self, trace: TraceContext[Tracer]) -> None:
+        super().__init__(trace)
+        self.containers: dict[int, Container | None] = {}
+
+    def _noting(self, recipe: Recipe, container: Container | None) -> Recipe:
+        def record() -> int:
+            self.containers[slot := recipe()] = container
+            return slot
+
+        return record
+
+    def _add_new(self, value: Any) -> Recipe:
+        recipe = super()._add_new(value)
+        return self._noting(recipe, value) if type(value) in (list, dict) else recipe
+
+    def _add_argument(self, container: object, slot: Recipe) -> Recipe:
+        recipe = super()._add_argument(container, slot)
+        return self._noting(recipe, None) if self._trace.may_run_plain else recipe
 
     def _add_captured(self, stand_in: Any, real: object) -> Recipe:
         if type(real) is set:
@@ -46,7 +70,7 @@ class _Operands(Exports):
         if type(real) not in (list, dict, set):
             return super()._add_captured(stand_in, real)
         if self._trace.has_waiting_writes():
-            return self.add(stand_in.copy())
+            return self._noting(self.add(stand_in.copy()), None)
         return functools.partial(self._trace.capture.tape.hold, real)
 
 
@@ -260,12 +284,13 @@ class Steps:
         request: Request,
         foreign: Sequence[Foreign],
         outcome: int,
-        exports: Exports,
+        exports: _Operands,
         slots: Sequence[int],
     ) -> Any:
         trace, tape = self.trace, self.trace.tape
         outline, changed, kept = trace.branch(outcome, _KEY)
-        trace.stager.spent += [] if kept else exports.array_slots
+        if not kept:
+            trace.stager.spent += exports.output_slots
         by_id = {id(tape.value(slot)): (slot, x) for slot, x in exports.sources.items()}
         mutables = mutables_in(tuple(map(tape.value, slots)))
         pairs = [by_id.get(id(each), (None, None)) for each in mutables]
@@ -275,6 +300,10 @@ class Steps:
             if array is not None and slot is not None:
                 array._own_memory().write_refusal = _KEPT
                 self.checks.kept += [slot] if request.manner is Manner.UNKNOWN else []
+        addresses = {id(mutables[position]) for position in kept}
+        for slot, container in exports.containers.items():
+            if id(tape.value(slot)) in addresses:
+                self.checks.note_kept(request, slot, container)
         if request.manner is Manner.PURE and not request.mutates:
             for each in foreign:
                 each._family.is_read = True
