@@ -74,12 +74,6 @@ def mark(x: Entry) -> Entry:
     return as_weak(alias) if x.type.weak else alias
 
 
-def is_mark(node: Node) -> bool:
-    if node.op is not view or node.shape != node.inputs[0].shape:
-        return False
-    return bool(node.attrs["window"] == identity_window(node.shape))
-
-
 def check_differentiable(known: TensorType) -> None:
     if known.dtype is not None and not known.is_inexact:
         raise GradientError(
@@ -141,7 +135,7 @@ class _SlowPaths:
         return Cotangent(add_n(*[part.settled() for part in parts]), mask)
 
 
-add_cotangents = _SlowPaths.total
+pull_node, fit_cotangent, add_cotangents = _SlowPaths.pull, _SlowPaths.fit, _SlowPaths.total
 
 
 def decompose_and_differentiate(

@@ -6,12 +6,12 @@ from typing import Any
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
-from nnvm.autodiff.reverse_mode import is_mark
 from nnvm.errors import TraceError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.sources import constant, new_variable, variable
 from nnvm.ir.subgraph import Subgraph
+from nnvm.ops.hazards import is_mark
 from nnvm.ops.views import as_weak
 
 NodeTest = Callable[[Node], bool]
@@ -20,11 +20,15 @@ NodeTest = Callable[[Node], bool]
 class Body:
     """Its nodes join the trace's graph, so it can use any value from outside.
 
-    `functions` are the user's. They run once, so they may not change what they close over.
+    `functions` are the user's. They run once, so they may not change what they close over. In one
+    that `takes_regions`, Python's loops compile, and `token` is that of the last.
     """
 
-    def __init__(self, trace: TraceContext[Tracer], name: str, *functions: Any) -> None:
-        self._trace, self.name = trace, name
+    def __init__(
+        self, trace: TraceContext[Tracer], name: str, *functions: Any, takes_regions: bool = False
+    ) -> None:
+        self._trace, self.name, self.takes_regions = trace, name, takes_regions
+        self.effects = self.token = trace.effects
         self.serial, self._first_node = trace.count, len(trace.to_primitives)
         self.placeholders: list[Node] = []
         self.guess: Callable[[Entry], bool] | None = None  # answers an `if`, to explore each path
@@ -37,6 +41,7 @@ class Body:
 
     def __exit__(self, error: type | None, *_: object) -> None:
         self._trace.bodies.pop()
+        self.token, self._trace.effects = self._trace.effects, self.effects
         self._trace.forget_tracers_after(self.serial)
         if error is None and self._closures.has_changed():
             raise TraceError(

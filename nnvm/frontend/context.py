@@ -69,6 +69,8 @@ class OpenBody(Protocol):
     serial: int  # how many tracers the trace had made before it
     guess: Callable[[Entry], bool] | None
     path: list[Entry]
+    takes_regions: bool
+    effects: Entry | None  # the token from before it
 
     def check_independent(self, entry: Entry) -> None:
         """Raises if `entry` may differ from step to step."""
@@ -124,6 +126,13 @@ class ControlHooks(Protocol):
 
     @property
     def is_recording(self) -> bool: ...
+
+    @property
+    def is_suspended(self) -> bool: ...
+
+    def run(self, function: Callable[[], Any]) -> Any: ...
+
+    def differentiated_inside(self, entry: Entry) -> list[Node]: ...
 
     def rewritten(
         self, code: CodeType, namespace: Mapping[str, object]
@@ -231,6 +240,8 @@ class TraceContext(ABC, Generic[ArrayT]):
         self._constants = Environment().values
         self._data: set[Node] = set()
         self._differentiated: list[Entry] = []
+        self._derivative_depth = 0
+        self.records: list[int] = []  # the slots of the draws that derivatives read again
         self.failure: BaseException | None = None
         self.rule_guards: dict[int, RuleGuards] = {}  # by the number of their stage
         self.calls_python = False  # whether a user's operator, which may change anything, will run
@@ -399,7 +410,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         if self.count > self.most_operations:
             raise TraceError(
                 f"the function runs more than {MAX_OPERATIONS:,} array operations, and each one is "
-                "recorded; a loop that does not compile, as under a derivative, can be written as\n"
+                "recorded; a loop that does not compile can be written as\n"
                 "    state, _ = nnvm.scan(lambda state, _: (step(state), None), state, length=n)"
             )
         self._tracers[self.count] = ref(tracer)
@@ -528,7 +539,8 @@ class TraceContext(ABC, Generic[ArrayT]):
         self._tracers = {serial: self._tracers[serial] for serial in alive}
         last = self.bodies[0].serial if self.bodies else self.count
         last = self.region_serial if self.block_serial >= 0 else last
-        effects = {} if self.effects is None else {(0, 0): self.effects}
+        token = self.bodies[0].effects if self.bodies else self.effects
+        effects = {} if token is None else {(0, 0): token}
         effects |= {(-1, number): entry for number, entry in enumerate(self.effect_outputs)}
         return effects | {
             (serial, number): entry
@@ -553,7 +565,9 @@ class TraceContext(ABC, Generic[ArrayT]):
     def are_differentiated(self, entries: Sequence[Entry]) -> bool:
         """Whether any of them is."""
         marks = self._differentiated
-        return bool(marks) and any(varies_with(entry, marks) for entry in entries)
+        return bool(marks) and any(
+            varies_with(x, [*marks, *self.control.differentiated_inside(x)]) for x in entries
+        )
 
     def is_in_a_body(self, entry: Entry) -> bool:
         slots = self.stager.slots
@@ -568,11 +582,17 @@ class TraceContext(ABC, Generic[ArrayT]):
     def is_differentiating(self) -> bool:
         return bool(self._differentiated)
 
+    @property
+    def transform_depth(self) -> int:
+        return self._derivative_depth + len(self.bodies)
+
     @contextlib.contextmanager
     def differentiating(self, entries: Sequence[Entry]) -> Iterator[None]:
         outer = self._differentiated
         self._differentiated = [*outer, *entries]
+        self._derivative_depth += bool(entries)
         try:
             yield
         finally:
             self._differentiated = outer
+            self._derivative_depth -= bool(entries)

@@ -32,11 +32,13 @@ def run_traces(new_trace: Callable[[], Trace], run: Callable[[Trace], Result]) -
     """Of the errors that no other way of tracing gets round, it raises the first."""
     mode = Mode.PYTHON if DEBUG_NANS.get() else Mode.APART
     cause, first_error, is_retry = "", None, False
+    whole_depth = 0
     for _ in range(_MOST_RESTARTS):
         locks: Sequence[StateLock] = ()
         with new_trace() as trace:
             regions = trace.hooks.regions
             regions.mode = mode if trace.runs_here else Mode.PYTHON
+            regions.whole_depth = whole_depth
             if mode is Mode.PYTHON and cause:
                 trace.fallbacks[None] = Fallback("each loop and branch", None, cause)
             if is_retry:
@@ -55,7 +57,7 @@ def run_traces(new_trace: Callable[[], Trace], run: Callable[[Trace], Result]) -
                 if trace.is_committed or trace.stager.failed_run:
                     raise
                 if (other := _other_mode(trace, error)) is not None:
-                    mode = other
+                    mode, whole_depth = other, regions.depth if other is Mode.WHOLE else 0
                     cause = error.message if isinstance(error, NNVMError) else str(error)
                     continue
                 first_error = first_error or error
@@ -64,7 +66,7 @@ def run_traces(new_trace: Callable[[], Trace], run: Callable[[Trace], Result]) -
                 if (
                     is_retry
                     or trace.is_strict
-                    or not (regions.count and isinstance(error, TraceError))
+                    or not (regions.count and isinstance(error, TraceError | GradientError))
                 ):
                     raise (first_error if isinstance(error, TypeError) else error) from None
                 # Python's own loops may leave more that is known.

@@ -21,7 +21,7 @@ from nnvm.frontend.footprint import Footprint
 from nnvm.frontend.nans import blame_nan, has_nan
 from nnvm.frontend.recording import Recording
 from nnvm.ir.sources import new_variable
-from nnvm.ops.region import region
+from nnvm.ops.region_rules import RoutineOperator
 from nnvm.passes.execution import PLANNING
 from nnvm.symbolic.graph import Graph
 
@@ -261,7 +261,7 @@ def _nothing(value: object) -> None:
 
 
 def _can_be_kept(node: Node) -> bool:
-    return node.num_outputs == 1 or node.op is region
+    return node.num_outputs == 1 or isinstance(node.op, RoutineOperator)
 
 
 def _owner(entry: Entry) -> Entry:

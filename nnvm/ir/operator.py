@@ -165,6 +165,10 @@ class Operator(Op):
         """Each input whose memory an output may take, with that output."""
         return [(0, 0)] if self.overwrites else []
 
+    def depends(self, node: Node, position: int, port: int) -> bool:
+        """Whether that output may change continuously with that input. Its body may tell."""
+        return True
+
     def input_names(self, attrs: Mapping[str, object]) -> Sequence[str]:
         """The inputs that a node with these attributes has."""
         return self._used_inputs(**attrs) if self._used_inputs else self.inputs

@@ -21,7 +21,7 @@ from nnvm.ir.operator import Access, Attribute, NodeRule, Operator, Replacement
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import broadcast_shapes, check_broadcast, optional
-from nnvm.ir.sources import constant
+from nnvm.ir.sources import constant, scalar_value
 from nnvm.ops.forms.casts import cast_form
 from nnvm.ops.forms.table import form_of, is_long_double
 from nnvm.ops.views import broadcast_axes, broadcast_to, strided, view
@@ -202,6 +202,11 @@ def _links_of_choice(node: Node, position: int, value_of: ValueOf) -> Links:
     return links_where(is_taken, numbered(node), numbered(node.inputs[position]))
 
 
+def _choose_by_constant(node: Node) -> Entry | None:
+    holds = scalar_value(node.inputs[0])
+    return None if holds is None else broadcast_to(node.inputs[2 - bool(holds)], shape=node.shape)
+
+
 @functools.cache
 def _where_form(dtype: DType) -> Function:
     def choose(condition: Value, *parts: Value) -> list[Value]:
@@ -216,6 +221,7 @@ where = elementwise(
     inputs=("condition", "x", "y"),
     infer=_infer_where,
     reference=np.where,
+    on_constant=_choose_by_constant,
     decompose=lambda node: cast_operands(node, [np.dtype(bool), node.dtype, node.dtype]),
     derivative=Partials(
         None,

@@ -8,18 +8,21 @@ from numpy.typing import NDArray
 
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.values import Attrs, TensorType
+from nnvm._core.loops.forms import Value
+from nnvm._core.loops.ir import Opcode
 from nnvm.ir import work
 from nnvm.ir.derivatives import Partials
 from nnvm.ir.dtypes import DType
-from nnvm.ir.operator import Attribute, Operator, Traits
+from nnvm.ir.operator import Attribute, Traits
 from nnvm.ir.regions.affine import Affine
 from nnvm.ir.regions.statements import Buffer, Region, Shape, View
 from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ir.sources import scalar_value, variable
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import elementwise, imag, real
-from nnvm.ops.forms.table import form_of
+from nnvm.ops.forms.table import Forms, form_of
 from nnvm.ops.gather import INDEX
+from nnvm.ops.region_rules import ROUTINE_DERIVATIVE, RoutineOperator, batch_routine, infer_outputs
 from nnvm.ops.views import Window
 
 FLAG = np.dtype(bool)
@@ -31,15 +34,7 @@ def _as_region(value: object) -> Region:
     return value
 
 
-def _infer(*types: TensorType, body: Region, context: object) -> list[TensorType]:
-    outputs = [
-        TensorType(x.shape, x.buffer.dtype if isinstance(x, View) else x.dtype)
-        for x in body.outputs
-    ]
-    return [*outputs, TensorType((), FLAG)]
-
-
-class _RegionOperator(Operator):
+class _RegionOperator(RoutineOperator):
     def overwritten(self, node: Node) -> list[tuple[int, int]]:
         return [(position, n) for n, position in enumerate(node.attrs["body"].updated)]
 
@@ -49,9 +44,11 @@ region = _RegionOperator(
     inputs=("*values",),
     attrs={"body": Attribute(_as_region)},
     num_outputs=lambda body: len(body.outputs) + 1,
-    infer=_infer,
+    infer=infer_outputs,
     fusion=Fusion.OPAQUE,
     traits=Traits(reads_context=True, overwrites=True),
+    derivative=ROUTINE_DERIVATIVE,
+    batch=batch_routine,
     kernel=lambda node: work.Statements(node.attrs["body"]),
     doc="Runs statements. Its last input and output are tokens, which keep regions in order.",
 )
@@ -75,6 +72,20 @@ from_parts = elementwise(
     derivative=Partials(lambda g, x, y, z: real(g), lambda g, x, y, z: -imag(g)),
     scalar=lambda node: form_of(lambda *parts: parts, [x.dtype for x in node.inputs]),
     doc="The complex number with these parts.",
+)
+
+
+def _differs_from_minus_zero(x: Value) -> Value:
+    """With the bits of 1 added, only -0.0 becomes -1."""
+    return x.apply(Opcode.ADD_BITS, x.like(1)).differs(-1)
+
+
+is_not_minus_zero = elementwise(
+    "_is_not_minus_zero",
+    infer=lambda x: TensorType(x.shape, FLAG),
+    reference=lambda x: (x != 0) | ~np.signbit(x),
+    scalar=lambda node: Forms(floats=_differs_from_minus_zero).find([node.inputs[0].dtype]),
+    doc="For float32 and float64. The way back through a region marks unused items with -0.0.",
 )
 
 
@@ -151,6 +162,33 @@ def through(view: View, window: Window, shape: Shape) -> View:
         starts.append(shifted(start, step * first))
         moves.append((new_axis, step * stride))
     return View(view.buffer, tuple(starts), tuple(moves), shape)
+
+
+def within(outer: View, view: View) -> View:
+    """For a view of a buffer that `outer` stands for, the same items in `outer`'s buffer."""
+    moves = tuple(
+        (view.moves[axis][0], view.moves[axis][1] * step) if axis >= 0 else (-1, 0)
+        for axis, step in outer.moves
+    )
+    return View(outer.buffer, item_at(outer, view.starts).starts, moves, view.shape)
+
+
+def row_of(buffer: Buffer, index: Entry) -> View:
+    moves = tuple((dim, 1) if size != 1 else (-1, 0) for dim, size in enumerate(buffer.shape[1:]))
+    return View(buffer, (index, *(ZERO,) * len(moves)), ((-1, 0), *moves), buffer.shape[1:])
+
+
+def window_of(view: View) -> Window | None:
+    """None unless its starts are constants."""
+    starts = list(map(scalar_value, view.starts))
+    if None in starts:
+        return None
+    pairs = zip(starts, view.moves, strict=True)
+    return tuple((axis, start, step) for start, (axis, step) in pairs)
+
+
+def is_whole(view: View) -> bool:
+    return view.shape == view.buffer.shape and window_of(view) == window_of(whole(view.buffer))
 
 
 def new_index() -> Node:

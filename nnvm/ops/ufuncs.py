@@ -114,6 +114,16 @@ def _extremum(
     return ufunc(function, *partials, on_sizes=on_sizes, forms=forms, cost=2)
 
 
+def _decided_by(decisive: bool) -> NodeRule:
+    def simplify(node: Node) -> Entry | None:
+        for flag, other in (node.inputs, node.inputs[::-1]):
+            if type(holds := scalar_value(flag)) is bool and other.dtype == node.dtype:
+                return broadcast_to(flag, shape=node.shape) if holds is decisive else other
+        return None
+
+    return simplify
+
+
 def _comparison(function: np.ufunc, forms: Forms) -> Operator:
     traits = Traits(takes_any_integer=True)
     return ufunc(function, decompose=_widen_integer, traits=traits, forms=forms, cost=1)
@@ -402,8 +412,12 @@ minimum = _extremum(
 )
 fmax = _extremum(np.fmax, lambda x, y, z: equal(x, z))
 fmin = _extremum(np.fmin, lambda x, y, z: equal(x, z))
-logical_and = ufunc(np.logical_and, cost=1, forms=arithmetic.LOGICAL_AND)
-logical_or = ufunc(np.logical_or, cost=1, forms=arithmetic.LOGICAL_OR)
+logical_and = ufunc(
+    np.logical_and, on_constant=_decided_by(False), cost=1, forms=arithmetic.LOGICAL_AND
+)
+logical_or = ufunc(
+    np.logical_or, on_constant=_decided_by(True), cost=1, forms=arithmetic.LOGICAL_OR
+)
 logical_not: Operator = ufunc(np.logical_not, cost=1, forms=arithmetic.LOGICAL_NOT)
 for _function, _forms in {
     np.logical_xor: arithmetic.LOGICAL_XOR,

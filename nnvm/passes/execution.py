@@ -5,6 +5,7 @@ from nnvm._core.schedule.fusion import fuse
 from nnvm._core.schedule.lowering import lower
 from nnvm._core.schedule.placement import place_entries
 from nnvm.ir.pass_registry import register
+from nnvm.ops.region_rules import derived_region
 from nnvm.passes import loops, products, seams  # noqa: F401 - their passes are part of Fuse
 from nnvm.passes.lowering import lower_call
 from nnvm.passes.memory import layout_of
@@ -12,6 +13,7 @@ from nnvm.symbolic.graph import Graph
 
 _REWRITES = (
     "SimplifyToRun",
+    "ExpandRegions",
     "TrimLoops",
     "HoistFromLoops",
     "UnrollLoops",
@@ -20,6 +22,16 @@ _REWRITES = (
     "InsertCopies",
 )
 PLANNING = ("Fuse", "InferShape", "InferType", "PlanMemory", "Lower")
+
+
+@register("ExpandRegions", change_graph=True)
+def expand_regions(graph: Graph) -> Graph:
+    """Writes the derivatives and batches of compiled loops and branches."""
+    if derived_region not in graph.index.operators:
+        return graph
+    from nnvm.passes.derived_regions.expansion import expand  # slow to import
+
+    return graph.with_outputs(expand(graph.index)).apply("Decompose")
 
 
 @register("Fuse", change_graph=True, provides=["schedule"])

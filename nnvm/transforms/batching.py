@@ -12,6 +12,7 @@ from nnvm.frontend.bodies import Body
 from nnvm.frontend.trace import Trace
 from nnvm.ir.shapes import normalize_axis
 from nnvm.ops.batch_axis import spread
+from nnvm.ops.reductions import all_
 from nnvm.ops.views import strong, transpose
 from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function
@@ -57,15 +58,19 @@ class Mapped(CompiledFunction):
             return tracer
 
         function = self._function(trace)
-        with Body(trace, "vmap", function) as body:
+        with Body(trace, "vmap", function, takes_regions=True) as body:
             members = _map_with_axes(args, self._in_axes, member, "in_axes")
             sizes = sorted({batch.shape[0] for batch in batches.values()})
             if len(sizes) != 1:
                 raise ShapeError(f"vmap needs mapped axes of one size, and they have {sizes}")
-            result = function(*members, **kwargs)
+            result = trace.control.run(lambda: function(*members, **kwargs))
             outputs = [trace.to_primitives(strong(as_entry(y))) for y in numbers_in(result)]
 
-        found = zip(outputs, batch_graph(outputs, batches, sizes[0]), strict=True)
+        tokens = [body.token] if body.token and body.token is not trace.effects else []
+        stacks = batch_graph([*outputs, *tokens], batches, sizes[0])
+        if tokens:  # A loop raises its errors even if nothing uses its results.
+            trace.effects = trace.to_primitives(all_(stacks[-1] or tokens[0]))
+        found = zip(outputs, stacks, strict=False)
 
         def place(_: Any, axis: int | None) -> Any:
             single, batch = next(found)

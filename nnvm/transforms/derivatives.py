@@ -81,14 +81,16 @@ class Linearized:
         for position in dict.fromkeys(positions):
             marked[position] = map_numbers(args[position], stand_in)
         self.inputs = tuple(marked[position] for position in positions)
-        self.xs = [x.to_entry() for x in numbers_in(self.inputs)]
+        entries = [x.to_entry() for x in numbers_in(self.inputs)]
+        # A region takes a Python number from beneath the node that makes it one.
+        self.xs = [x.node.inputs[0] if x.type.weak else x for x in entries]
         if not self.xs:
             raise GradientError(f"the arguments to differentiate by hold no numbers; {CONTAINERS}")
         with trace.differentiating(self.xs), contextlib.ExitStack() as loans:
             for original, given in pairs:
                 if type(original) is Tracer:
                     loans.enter_context(lend(original, given))
-            self.result = call(tuple(marked))
+            self.result = trace.control.run(lambda: call(tuple(marked)))
         for original, given in pairs:
             if given._memory is not None and given._memory.version:
                 original[...] = given

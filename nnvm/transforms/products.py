@@ -13,7 +13,7 @@ from nnvm.autodiff.forward_mode import ForwardSweep
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
-from nnvm.frontend.exports import Deferred
+from nnvm.frontend.exports import Deferred, InSlot
 from nnvm.frontend.trace import Trace
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
@@ -38,9 +38,11 @@ def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
     """`function(*primals)`, and a function from a cotangent of that to one for each primal."""
     if (trace := ACTIVE_TRACE.get()) is not None:
         return _vjp(trace, function, primals)
-    result, (backward, kept) = call_traced(_vjp_for_later, function, primals)
-    structures = [map_numbers(tree, lambda _: 0.0) for tree in (primals, result)]
-    return result, functools.partial(_pull_back_later, backward, kept, *structures)
+    result, (backward, records, kept) = call_traced(_vjp_for_later, function, primals)
+    inputs, outputs = (map_numbers(tree, lambda _: 0.0) for tree in (primals, result))
+    return result, functools.partial(
+        _pull_back_later, backward, kept, inputs, outputs, records=records
+    )
 
 
 def hvp(function: Function, strict: bool = False) -> CompiledFunction:
@@ -113,8 +115,8 @@ class _Backward(Compiled):
         seeds = _fit_directions(trace, cotangents, self._body.inputs[len(kept) :])
         return list(map(trace.wrap, self._body(*map(as_entry, kept), *seeds)))
 
-    def with_kept(self, *kept: Any) -> tuple["_Backward", Args]:
-        return self, kept
+    def with_kept(self, records: Args, *kept: Any) -> tuple["_Backward", Args, Args]:
+        return self, records, kept
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Backward, (self._body,)
@@ -129,11 +131,13 @@ def _vjp_for_later(trace: Trace, function: Function, primals: Args) -> tuple[Any
         pulled = [trace.to_primitives(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
     kept, (backward,) = body.close([pulled], always)
     arrays = [trace.wrap(strong(x), is_array=True) for x in kept]
-    return call.result, Deferred(_Backward(backward).with_kept, *arrays)
+    records = tuple(map(InSlot, trace.records))
+    return call.result, Deferred(_Backward(backward).with_kept, records, *arrays)
 
 
 def _pull_back_later(
-    backward: _Backward, kept: Args, primals: Any, result: Any, cotangent: Any
+    backward: _Backward, kept: Args, primals: Any, result: Any, cotangent: Any, records: Args = ()
 ) -> Any:
+    """`records` own the draws of compiled loops, whose addresses are among the `kept`."""
     given = numbers_like(cotangent, result, _COTANGENT_MISMATCH)
     return with_numbers(primals, backward(kept, given))

@@ -29,7 +29,7 @@ def _paths(trace: Trace, run: Callable[[], Any]) -> Iterator[tuple[list[Any], An
         body.path.append(as_entry(np.equal(trace.wrap(entry).astype(bool), answer)))
         return answer
 
-    body.guess = guess
+    body.guess, body.takes_regions = guess, False
     for _ in range(_MOST_PATHS):
         answers, body.path = pending.pop(), []
         try:

@@ -134,7 +134,7 @@ def test_out_axis_none_gives_a_shared_result_once():
         (lambda: nnvm.vmap(np.add)(X, 2.0), ShapeError, "None"),
         (lambda: nnvm.vmap(np.add, (0,))(X, X), ArgumentError, "in_axes"),
         (lambda: nnvm.vmap(np.sin, 0, None)(X), ArgumentError, "out_axes"),
-        (lambda: nnvm.vmap(lambda x: x if x > 0 else -x)(X), TraceError, "nnvm.cond"),
+        (lambda: nnvm.vmap(lambda x: x if x > 0 else X)(X), TraceError, "nnvm.cond"),
         (lambda: nnvm.vmap(lambda x: x.fill(0))(np.eye(2)), TraceError, "copy"),
         (lambda: nnvm.jvp(np.sin, X, V), ArgumentError, "tuples"),
         (lambda: nnvm.jvp(np.sin, (X,), (V[1:],)), ShapeError, "direction"),

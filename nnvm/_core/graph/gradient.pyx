@@ -82,14 +82,17 @@ def find_varying(IndexedGraph index not None, xs):
                 continue
             for port in range(node.num_outputs):
                 is_inexact = (<TensorType>node.inferred_types()[port]).is_inexact
-                if is_inexact and _depends(node, position, port):
+                if is_inexact and depends(node, position, port):
                     varying[index.first_entry[node_id] + port] = True
     return varying
 
 
-cdef inline bint _depends(Node node, Py_ssize_t position, Py_ssize_t port) except -1:
+cpdef bint depends(Node node, Py_ssize_t position, Py_ssize_t port) except -1:
+    """Whether that output may change continuously with that input."""
+    if not (0 <= position < len(node.inputs) and 0 <= port < node.num_outputs):
+        raise IndexError("the node has no such input or output")
     if type(node.op.derivative) is not Partials:
-        return True
+        return not node.op.reads_context or node.op.depends(node, position, port)
     return (<Partials>node.op.derivative).partials[port * len(node.inputs) + position] is not None
 
 

@@ -75,7 +75,7 @@ cdef bint poll(void* data, char* argument, Frame* frame) noexcept nogil:
     return has_to_stop(frame.context, frame.chunk)
 
 
-cdef object _describe_no_memory = lambda _: MemoryError("a list has outgrown the memory")
+cdef object _describe_no_memory = lambda _: MemoryError("a list or a log has outgrown the memory")
 
 
 cdef bint grow_rows(void* data, char* rows, Frame* frame) noexcept nogil:

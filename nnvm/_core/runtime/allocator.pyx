@@ -8,8 +8,8 @@ cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from libc.stdint cimport uint8_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset, strcpy
+from libc.stdlib cimport free, realloc
+from libc.string cimport memmove, memset, strcpy
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.system cimport advise_huge_pages
@@ -43,7 +43,7 @@ cdef enum:
     PAGE = 4096
     LARGE_BYTES = 32 * 1024
     HUGE_PAGES_FROM_BYTES = 4 * 1024 * 1024
-    KEPT_BLOCKS = 16
+    KEPT_BLOCKS = 32
     KEPT_BYTES = 256 * 1024 * 1024
 
 
@@ -104,17 +104,35 @@ cdef void* _allocate(void* context, size_t size) noexcept:
             return _take_kept(position)
     # As much is given back as is taken, so that keeping blocks does not raise the peak.
     cdef size_t goal = kept_bytes - min(size, kept_bytes)
-    while kept_bytes > goal:
+    while kept_bytes > goal and size >= LARGE_BYTES:
         _drop_oldest()
-    cdef void* allocation = malloc(size + sizeof(Header) + PAGE)
+    return _from_system(NULL, size)
+
+
+cdef void* _from_system(void* data, size_t size) noexcept:
+    """The system grows a large block by moving its pages, so no second copy takes memory."""
+    cdef Header old = _header(data)[0] if data else Header(NULL, 0)
+    cdef size_t offset = <size_t>data - <size_t>old.allocation
+    cdef char* allocation = <char*>realloc(old.allocation, size + sizeof(Header) + PAGE)
     if allocation == NULL:
         return NULL
     cdef size_t start = <size_t>allocation + sizeof(Header)
-    cdef void* data = <void*>(start + -start % PAGE)
+    data = <void*>(start + -start % PAGE)
+    if data != allocation + offset:
+        memmove(data, allocation + offset, min(size, old.size))
     _header(data)[0] = Header(allocation, size)
     if size >= HUGE_PAGES_FROM_BYTES:
-        advise_huge_pages(data, size)
+        advise_huge_pages(allocation, size + sizeof(Header) + PAGE)
     return data
+
+
+cdef void* resize_block(void* data, size_t size) noexcept:
+    """Takes NULL for a new one. If it gives NULL, the old block is as it was."""
+    return _from_system(data, size) if data else _allocate(NULL, size)
+
+
+cdef void release_block(void* data) noexcept:
+    _release(NULL, data, 0)
 
 
 cdef void _release(void* context, void* data, size_t size) noexcept:
@@ -122,7 +140,7 @@ cdef void _release(void* context, void* data, size_t size) noexcept:
     if data == NULL:
         return
     size = _header(data).size
-    if size > KEPT_BYTES:
+    if not LARGE_BYTES <= size <= KEPT_BYTES:
         free(_header(data).allocation)
         return
     while kept_count == KEPT_BLOCKS or kept_bytes + size > KEPT_BYTES:
@@ -138,11 +156,7 @@ cdef void* _allocate_zeros(void* context, size_t count, size_t size) noexcept:
 
 
 cdef void* _reallocate(void* context, void* data, size_t size) noexcept:
-    cdef void* moved = _allocate(context, size)
-    if moved and data:
-        memcpy(moved, data, min(size, _header(data).size))
-        _release(context, data, 0)
-    return moved
+    return resize_block(data, size)
 
 
 cdef PyDataMem_Handler _handler

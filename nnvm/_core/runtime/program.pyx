@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 from numpy cimport npy_intp
 
 from nnvm._core.runtime.allocator cimport new_array
+from nnvm._core.runtime.growing cimport GrowingMemory, GrowingTable
 from nnvm._core.runtime.system cimport monotonic_nanoseconds
 from nnvm._core.runtime.task cimport (
     ARENA,
@@ -109,8 +110,9 @@ cdef class Program:
     """Tasks over numbered buffers. All writable memory belongs to the call.
 
     `tables` are large constants, read where they are. Their buffers follow those of the outputs.
-    A layout among them stands for a buffer whose address a loop sets. An int among the outputs
-    is the position of an input that is updated in place.
+    A layout among them stands for a buffer whose address a loop sets, and a `GrowingTable` for
+    memory that grows. An int among the outputs is the position of an input that is updated in
+    place.
     """
 
     def __cinit__(
@@ -128,8 +130,10 @@ cdef class Program:
             layout = self.inputs[layout] if type(layout) is int else layout
             ranges.append((<ArrayLayout?>layout).byte_range())
         for table in self.tables:
-            is_moving = type(table) is ArrayLayout
-            ranges.append(table.byte_range() if is_moving else (0, (<cnp.ndarray?>table).nbytes))
+            if type(table) is ArrayLayout:
+                ranges.append(table.byte_range())
+            else:
+                ranges.append((0, 0 if type(table) is GrowingTable else table.nbytes))
         cdef Task task
         for item in self.tasks:
             task = <Task?>item
@@ -201,9 +205,14 @@ cdef class Program:
                 buffers[number] = <char*>cnp.PyArray_DATA(result)
             results.append(result)
             number += 1
+        cdef tuple grown = ()
+        cdef GrowingMemory growing
         for table in self.tables:
-            if type(table) is not ArrayLayout:
-                buffers[number] = <char*>cnp.PyArray_DATA(<cnp.ndarray>table)
+            if type(table) is GrowingTable:
+                growing = (<GrowingTable>table).new_memory()
+                buffers[number], grown = <char*>&growing.rows, (growing, grown)
+            elif type(table) is not ArrayLayout:
+                buffers[number] = <char*>cnp.PyArray_DATA(<cnp.ndarray?>table)
             number += 1
 
         if self.work >= GIL_RELEASE_WORK:

@@ -9,7 +9,7 @@ cdef class AddressSpace:
     cdef readonly bytearray constants
     cdef readonly Py_ssize_t arena_bytes
     cdef Py_ssize_t used_bytes, step_peak
-    cdef dict _constant_offsets
+    cdef dict _constant_offsets, growing
 
     cdef tuple hold(self, array)
     cdef tuple reserve(self, Py_ssize_t size)

@@ -38,7 +38,7 @@ cdef class AddressSpace:
 
     def __cinit__(self):
         self.variables, self.inputs, self.outputs, self.tables = [], [], [], []
-        self.constants, self._constant_offsets = bytearray(), {}
+        self.constants, self._constant_offsets, self.growing = bytearray(), {}, {}
 
     cdef tuple hold(self, array):
         """The buffer and offset of an array in C order, which will never change."""
@@ -52,7 +52,7 @@ cdef class AddressSpace:
         return CONSTANTS, self._constant_offsets[data]
 
     cdef Py_ssize_t add_buffer(self, table) except -1:
-        """For a constant array, or for the layout of one whose address a loop sets."""
+        """For one of a program's tables."""
         self.tables.append(table)
         return FIRST_ARGUMENT + len(self.inputs) + len(self.outputs) + len(self.tables) - 1
 

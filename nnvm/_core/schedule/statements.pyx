@@ -43,6 +43,7 @@ from nnvm._core.schedule.call_site cimport CallSite
 from nnvm._core.schedule.emitter cimport Emitter
 from nnvm._core.schedule.lowering cimport Lowering
 
+from nnvm._core.runtime.growing import GrowingTable
 from nnvm._core.schedule.address_space import Place
 from nnvm._core.schedule.schedule import compact_strides
 
@@ -175,6 +176,13 @@ cdef class StatementWriter:
         if builder.code[part].type != Type.BOOL:
             return part
         return builder.select(part, builder.constant(Type.U8, 1), builder.constant(Type.U8, 0))
+
+    def growing_memory(self, key, dtype, tuple shape not None, bytes filler):
+        """The address of one that the program owns. All its regions get the same for a `key`."""
+        memory = self.lowering.memory
+        if key not in memory.growing:
+            memory.growing[key] = memory.add_buffer(GrowingTable(dtype, shape, filler))
+        return self.emitter.pointer(memory.growing[key])
 
     def rows(self, int owner, count):
         """The start of a `GrowingMemory`, once it has room for `count` rows, if that is given."""

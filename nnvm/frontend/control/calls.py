@@ -39,6 +39,7 @@ class Operands:
     def __init__(self, arrays: Arrays) -> None:
         self.scalars: list[Entry] = []
         self.views: list[View] = []
+        self.contents: list[Entry] = []
         self.objects: list[object] = []
         self._arrays, self._trace = arrays, arrays.recorder.trace
         self._journal: list[Entry] = []
@@ -84,6 +85,7 @@ class Operands:
         contents, buffer = array.to_entry(), Buffer(array.dtype, array.shape)
         self._arrays.recorder.emit(Allocate(buffer, contents))
         self.views.insert(0, whole(buffer))
+        self.contents.append(contents)
         position = -len(self.views)
         return lambda _, values: np.asarray(values[position])
 
@@ -140,6 +142,7 @@ def record_step(arrays: Arrays, steps: Steps, request: Request) -> object:
     if not is_foreign(callee):
         callee = InSlot(trace.tape.hold(callee))
     readers = list(map(operands.add, (callee, *request.operands)))
+    steps.checks.check_derivatives(request, foreign, [*operands.scalars, *operands.contents])
     steps.checks.check_allowed(request)
     steps.checks.check_objects(request, operands.objects)
     for each in foreign if request.manner is Manner.UNKNOWN else ():

@@ -7,8 +7,11 @@ from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.source import user_source
 from nnvm.frontend.control.recorder import Recorder
+from nnvm.frontend.control.repeating import MOST_WRITERS, Draws, Histories, Piece
+from nnvm.frontend.control.signals import NeedsPython
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.tracer import Tracer
+from nnvm.ir.regions.accesses import buffers_in
 from nnvm.ir.regions.aliases import Aliases
 from nnvm.ir.regions.statements import (
     Block,
@@ -27,6 +30,8 @@ from nnvm.ir.regions.statements import (
     walk,
 )
 from nnvm.ir.sources import variable
+from nnvm.ops.elementwise import stop_gradient
+from nnvm.ops.hazards import is_mark
 from nnvm.ops.region import TRUE, integer, new_value, region, whole
 from nnvm.ops.views import as_weak
 
@@ -34,8 +39,10 @@ from nnvm.ops.views import as_weak
 class Closing:
     """`values` are the entries from outside, other than the arrays that have buffers."""
 
-    def __init__(self, recorder: Recorder, results: Sequence[Entry | View]) -> None:
-        self._recorder, self._trace = recorder, recorder.trace
+    def __init__(
+        self, recorder: Recorder, results: Sequence[Entry | View], histories: Histories
+    ) -> None:
+        self._recorder, self._trace, self._histories = recorder, recorder.trace, histories
         self._body, self._results = recorder.scopes[0].statements, results
         self.statements = list(walk(self._body))
         self.values = self._find_values()
@@ -48,6 +55,8 @@ class Closing:
         if any(self._aliases.may_meet(x, y) for x in recorder.copies for y in stored):
             recorder.refuse("it writes to an array that another variable or a list may hold too")
         self._stored_directly = stored
+        if histories.count(self._body) > MOST_WRITERS:
+            raise NeedsPython("it uses a list that many loops have grown")
 
     @property
     def is_constant(self) -> bool:
@@ -81,8 +90,10 @@ class Closing:
             )
             if node.op is variable or (0 <= number(node) < recorder.first_node and not is_free):
                 found.append(entry)
-            else:
+            elif node.op.is_repeatable or not self._trace.transform_depth:
                 pending += node.inputs
+            else:
+                recorder.refuse(f"a transform would call `{node.op.name}` again")
         return found
 
     def finish(self) -> list[Entry | Tracer]:
@@ -108,15 +119,36 @@ class Closing:
         body = Region(
             inputs, loads + rewrite_block(self._body, rewrite), updated, results, shared, blank
         )
-        node = region(*operands, trace.effects or TRUE, body=body)
-        attribute_to(node, user_source())
-        *outputs, trace.effects = map(trace.to_primitives, node.outputs)
-        if body.has_effects:  # It must not run again for an output that a stage has dropped.
-            trace.effect_outputs += [*outputs, trace.effects]
+        outputs = self._add_nodes(Piece(body, operands))
         for position, output in zip(updated, outputs, strict=False):
             recorder.inputs[inputs[position]].replace(output)  # type: ignore[index]
         trace.block_serial = -1
-        return self._stand_ins(outputs[len(updated) :])
+        return self._stand_ins(outputs[len(outputs) - len(results) :])
+
+    def _add_nodes(self, piece: Piece) -> list[Entry]:
+        trace, histories = self._trace, self._histories
+        uses_own_lists = any(buffer.grows for buffer in buffers_in(piece.region.body))
+        if piece.region.has_effects and (trace.transform_depth or uses_own_lists):
+            draws = Draws(trace, piece)
+            recording = histories.with_earlier(draws.recording)
+            held = [stop_gradient(x) if x.type.is_inexact else x for x in recording.operands]
+            trace.effect_outputs += self._add_node(Piece(recording.region, held))[-1:]
+            piece = draws.replay
+        outputs = self._add_node(histories.with_earlier(piece))
+        if (
+            piece.region.has_effects
+        ):  # It must not run again for an output that a stage has dropped.
+            trace.effect_outputs += outputs
+        histories.note(piece)
+        return outputs[:-1]
+
+    def _add_node(self, piece: Piece) -> list[Entry]:
+        trace = self._trace
+        node = region(*piece.operands, trace.effects or TRUE, body=piece.region)
+        attribute_to(node, user_source())
+        outputs = list(map(trace.to_primitives, node.outputs))
+        trace.effects = outputs[-1]
+        return outputs
 
     def _contents_of(self, memory: Memory) -> Entry:
         trace = self._trace
@@ -155,7 +187,9 @@ class Closing:
 
 
 def _is_constant_view(node: Node) -> bool:
-    return node.op.fusion == Fusion.VIEW and "value" in node.inputs[0].node.attrs
+    """A derivative must pass through its mark."""
+    is_view = node.op.fusion == Fusion.VIEW and not is_mark(node)
+    return is_view and "value" in node.inputs[0].node.attrs
 
 
 def _replace(rewrite: Rewriter, entry: Entry, replacement: Entry) -> None:

@@ -216,6 +216,8 @@ class _Draws:
         return self._arrays.tracer_for(buffer)
 
     def _record(self, sampler: Sampler, parameters: Sequence[Entry], target: Any) -> None:
+        if self._recorder.trace.are_differentiated(parameters):
+            raise _NotCovered
         operands = (self._stream(), *parameters)
         self._recorder.emit(Call(sampler, operands, (), (target,), user_source(), True))
 

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nnvm._core.calls.trees import fold_tree, leaves_of
-from nnvm._core.graph.node import Entry, Op, as_entry
+from nnvm._core.graph.indexed_graph import IndexedGraph
+from nnvm._core.graph.node import Entry, Node, Op, as_entry
 from nnvm.errors import AliasingError
 from nnvm.frontend.capture.purity import Manner
 from nnvm.frontend.context import TraceContext
@@ -62,8 +63,12 @@ class Hooks:
         self._cell = CellType(self._constructs)
 
     def run(self, function: Callable[[], Any]) -> Any:
-        if self.regions.mode not in (Mode.WHOLE, Mode.SHARED):
+        regions = self.regions
+        is_whole = regions.mode in (Mode.WHOLE, Mode.SHARED)
+        if not is_whole or self._trace.transform_depth != regions.whole_depth or self.is_open:
             return function()
+        if regions.is_suspended:
+            raise NeedsPython("its arrays may share memory")
         try:
             return self.regions.enclose(function)
         except NotCompilable as failure:
@@ -92,6 +97,17 @@ class Hooks:
     @property
     def is_recording(self) -> bool:
         return self.regions.arrays is not None and not self.regions.is_suspended
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.regions.is_suspended
+
+    def differentiated_inside(self, entry: Entry) -> list[Node]:
+        """The variables of the open region may hold anything, as far as is known yet."""
+        if not (self.is_open and self.regions.is_differentiated):
+            return []
+        slots = self._trace.stager.slots
+        return [x for x in IndexedGraph([entry]).variables if x not in slots and x.type.is_inexact]
 
     @property
     def _arrays(self) -> Arrays:
@@ -131,8 +147,8 @@ class Hooks:
         raise NeedsPython(cause)
 
     def record_step(self, steps: Steps, request: Request) -> object:
-        if self.regions.is_suspended:
-            self.refuse("a transformed function in it has a step")
+        if self._trace.bodies or self.regions.is_suspended:
+            self.refuse("a transformed function has a step")
         is_draw = request.manner is Manner.DRAW
         if is_draw and (drawn := record_draw(self._arrays, request)) is not None:
             return drawn

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.calls.trees import fold_tree, leaves_of
 from nnvm._core.graph.node import Entry, as_entry
@@ -33,12 +34,11 @@ from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.scalar import ScalarTracer
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dtypes import DType
-from nnvm.ir.regions.statements import Allocate, Buffer, Reserve, Shape, View
+from nnvm.ir.regions.statements import MOST_ROWS, Allocate, Buffer, Reserve, Shape, View
 from nnvm.ops import ufuncs
 from nnvm.ops.gather import INDEX
-from nnvm.ops.region import ZERO, integer, item, new_value, whole
+from nnvm.ops.region import ZERO, integer, item, new_value, row_of, whole
 
-_MOST_ROWS = 2**40
 _MOST_SETTLING = 8  # changes to the layout of the lists of one construct
 _SHORTEST_COPIED = 8
 
@@ -174,12 +174,16 @@ class Layout(NamedTuple):
 
 
 class _Store(NamedTuple):
-    """The memory of a column, or of its tags, which the tape makes anew for each call."""
+    """The memory of a column, or of its tags, which the tape makes anew for each call.
 
-    slot: int
-    address: Entry
+    Under a transform, each region that needs it fills one of its `own`.
+    """
+
     dtype: DType
     shape: Shape
+    own: Buffer | None = None
+    slot: int = -1
+    address: Entry | None = None
 
 
 class GrowingList(Stateful):
@@ -198,10 +202,12 @@ class GrowingList(Stateful):
         ]
 
     def _new_store(self, dtype: DType, shape: Shape) -> _Store:
+        if self._trace.transform_depth:
+            return _Store(dtype, shape, Buffer(dtype, (1, *shape)).let_grow())
         tape = self._trace.tape
         slot = tape.call(GrowingMemory, tape.hold(dtype), tape.hold(shape))
         address = self._trace.stager.feed(tape.call(GrowingMemory.address, slot), "list")
-        return _Store(slot, address, dtype, shape)
+        return _Store(dtype, shape, None, slot, address)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -211,18 +217,19 @@ class GrowingList(Stateful):
         return self._trace.control.in_region(action, self)
 
     def _buffer(self, arrays: Arrays, store: _Store, count: Entry = ZERO) -> Buffer:
-        buffer = Buffer(store.dtype, (_MOST_ROWS, *store.shape))
+        if store.own is not None:
+            if count is not ZERO:
+                arrays.recorder.emit(Reserve(store.own, None, count, user_source()))
+            return store.own
+        if self._trace.transform_depth:
+            arrays.recorder.refuse("a transformed function uses a list that a loop has grown")
+        buffer = Buffer(store.dtype, (MOST_ROWS, *store.shape))
         arrays.recorder.emit(Reserve(buffer, store.address, count, user_source()))
         arrays.pointers.add(buffer)
         return buffer
 
     def _row(self, arrays: Arrays, store: _Store, position: Entry, count: Entry = ZERO) -> View:
-        view = whole(self._buffer(arrays, store, count))
-        moves = (
-            (-1, 0),
-            *((axis - 1, step) if axis > 0 else (-1, 0) for axis, step in view.moves[1:]),
-        )
-        return View(view.buffer, (position, *view.starts[1:]), moves, store.shape)
+        return row_of(self._buffer(arrays, store, count), position)
 
     def _length_entry(self) -> Entry:
         number = number_of(self.length)
@@ -297,6 +304,11 @@ class GrowingList(Stateful):
 
         return self._in_region(pop)
 
+    def copy(self) -> list[object]:
+        if self._trace.control.is_open:
+            self._trace.control.refuse("it needs `copy` of a list that grows")
+        return list(self)
+
     def clear(self) -> None:
         self._check_unfrozen()
         self.length = 0
@@ -363,7 +375,7 @@ class GrowingList(Stateful):
     def as_array(self) -> object:
         columns = self._layout.columns
         if self._layout.structure is None and len({kind.dtype for kind in columns[0].kinds}) < 2:
-            if type(self.length) is int or self._trace.control.is_open:
+            if type(self.length) is int or self._trace.control.is_open or self._stores[0][0].own:
                 return self._stacked(self._stores[0][0])
             self._is_frozen = True
             return _ListArray(self, self._stores[0][0], self.length)
@@ -389,7 +401,9 @@ class GrowingList(Stateful):
 
     def _as_result(self) -> Deferred:
         memories = [
-            TracedNumber(self._trace, store.slot) for stores in self._stores for store in stores
+            self._stacked(store) if store.own else TracedNumber(self._trace, store.slot)
+            for stores in self._stores
+            for store in stores
         ]
         length = stand_in(self._trace, Number(self._length_entry(), (INT,)))
         return Deferred(_ListBuilder(self._layout), length, *memories)
@@ -413,8 +427,8 @@ def _forbid_changes(arrays: Arrays, array: Tracer) -> None:
 class _ListBuilder(NamedTuple):
     layout: Layout
 
-    def __call__(self, length: int, *memories: GrowingMemory) -> list[object]:
-        stacks = iter([memory.to_array(length) for memory in memories])
+    def __call__(self, length: int, *memories: GrowingMemory | NDArray[Any]) -> list[object]:
+        stacks = (x.to_array(length) if isinstance(x, GrowingMemory) else x for x in memories)
         columns: list[Sequence[object]] = []
         for column in self.layout.columns:
             stack = next(stacks)

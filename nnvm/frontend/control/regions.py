@@ -20,6 +20,7 @@ from nnvm.frontend.control.kinds import Number, number_of, stand_in
 from nnvm.frontend.control.lists import GrowingList, Swaps
 from nnvm.frontend.control.numbers import Numbers, truth_of
 from nnvm.frontend.control.recorder import Recorder
+from nnvm.frontend.control.repeating import Histories
 from nnvm.frontend.control.signals import NeedsMemory, NotCompilable, Raised
 from nnvm.frontend.control.state import State
 from nnvm.frontend.control.tracing import Side, Site, Tracing
@@ -49,20 +50,29 @@ class Mode(enum.Enum):
 
 
 class Regions:
-    """`arrays` belongs to the region that is open, if one is."""
+    """`arrays` belongs to the region that is open, if one is.
+
+    `depth` counts the transforms around the latest region. In the mode `WHOLE`, the function that
+    is one region is the one at `whole_depth`.
+    """
 
     def __init__(self, trace: TraceContext[Tracer]) -> None:
         self.trace, self.mode = trace, Mode.PYTHON
         self.arrays: Arrays | None = None
         self.count = 0  # of the regions in the graph
+        self.depth = self.whole_depth = 0
+        self.is_differentiated, self.histories = False, Histories()
         self.is_folding = False  # whether constants are being computed in Python
         self._states: list[tuple[Hashable, State]] = []
         self._failed: dict[Hashable, NotCompilable] = {}
 
     @property
     def is_suspended(self) -> bool:
-        """Transforms work on graphs, and know no statements."""
-        return bool(self.trace.bodies) or self.trace.is_differentiating
+        """A transform works on a graph, which may hold whole regions but no part of one."""
+        trace = self.trace
+        if self.arrays is not None:
+            return trace.transform_depth > self.depth
+        return not all(body.takes_regions for body in trace.bodies)
 
     @property
     def can_compile(self) -> bool:
@@ -133,6 +143,10 @@ class Regions:
         if asked_modes():
             raise NotCompilable("floating-point errors are set to raise")
         recorder = Recorder(self.trace)
+        self.depth, self.is_differentiated = (
+            self.trace.transform_depth,
+            self.trace.is_differentiating,
+        )
         self.arrays = Arrays(recorder, Numbers(recorder, self._choose_number))
         self.trace.block_serial = self.trace.region_serial = self.trace.count
 
@@ -183,7 +197,7 @@ class Regions:
         recorder = self.arrays.recorder
         statements = recorder.scopes[-1].statements
         results = [whole(x) if isinstance(x, Buffer) else x for x in targets]
-        closing = Closing(recorder, results) if is_outermost else None
+        closing = Closing(recorder, results, self.histories) if is_outermost else None
         if review is not None:
             statement = statements.pop()
             review(statement, closing)

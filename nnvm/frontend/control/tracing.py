@@ -1,7 +1,8 @@
 """Traces both sides of a branch, or a loop's body until its types settle, into one statement."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 from nnvm._core.graph.node import Entry, Node
@@ -22,7 +23,8 @@ from nnvm.ir.regions.affine import Affine
 from nnvm.ir.regions.statements import Block, Buffer, Check, For, If, Join, Target, While
 from nnvm.ops import ufuncs
 from nnvm.ops.elementwise import where
-from nnvm.ops.region import FALSE, TRUE, integer, new_index, new_value
+from nnvm.ops.gather import INDEX
+from nnvm.ops.region import FALSE, TRUE, entry_of, integer, new_index, new_value
 
 T = TypeVar("T")
 Side = Callable[[], Outcome]
@@ -110,8 +112,9 @@ class Tracing:
         targets: list[Target],
         codes: frozenset[int],
         known: dict[Slot, Pattern] | None = None,
+        counts: Mapping[Target, Entry] = MappingProxyType({}),
     ) -> Outcome:
-        parts = iter(self._bind(targets))
+        parts = map(counts.get, targets, self._bind(targets))
         values = {
             slot: self._patterns.value(pattern, parts, (known or {}).get(slot))
             for slot, pattern in patterns.items()
@@ -200,9 +203,10 @@ class Tracing:
 
         loop = self._settle(None, run_round, is_entered)
         joins, going = loop.joins, loop.going
+        most = max(min(high - low, facts.interval(last - first)[1]) + 1, 0)
         if going is None:
-            most = max(min(high - low, facts.interval(last - first)[1]) + 1, 0)
             self._recorder.emit(For(counter, start, stop, loop.body, joins, most, user_source()))
+            loop.counts = self._counts(joins, last - first + 1)
         else:
             # An exit lowers the limit, so a round tests one thing.
             limit = new_index()
@@ -212,8 +216,20 @@ class Tracing:
                 Join(new_index(), stop, where(going[1], limit, integer(LOWEST)), limit),
             ]
             is_inside = ufuncs.less(counter, limit)
-            self._recorder.emit(While([], is_inside, loop.body, joins, user_source()))
+            self._recorder.emit(While([], is_inside, loop.body, joins, user_source(), most))
         return self._leave(loop, is_entered)
+
+    def _counts(self, joins: list[Join], rounds: Affine) -> dict[Target, Entry]:
+        """The results that are plain to see, as the length of a list that each round adds to."""
+        facts, counts = self._facts, dict[Target, Entry]()
+        is_outermost = len(self._recorder.scopes) == 1
+        for result, first, second, current in [] if rounds.terms else joins:
+            if isinstance(first, Entry) and isinstance(second, Entry) and result.dtype == INDEX:
+                assert isinstance(current, Node)
+                start, step = facts.affine(first), facts.affine(second) - facts.affine(current)
+                if not step.terms and not (is_outermost and start.terms):
+                    counts[result] = entry_of(start + step * max(rounds.constant, 0))
+        return counts
 
     def repeated(self, test: Callable[[], Entry], body: Side) -> Outcome:
         loop = self._settle(test, body, False)
@@ -230,7 +246,8 @@ class Tracing:
         if loop.condition is TRUE and loop.is_tested and len(codes) > 1:
             codes -= {exits.NEXT}
         targets = [join.result for join in loop.joins]
-        return self._finish(loop.finals, targets, codes, loop.lasts if is_entered else None)
+        known = loop.lasts if is_entered else None
+        return self._finish(loop.finals, targets, codes, known, loop.counts)
 
     def _settle(self, test: Callable[[], Entry] | None, body: Side, is_entered: bool) -> "_Loop":
         """`seen` covers the values that each carried slot starts with, and ends a round with."""
@@ -378,6 +395,7 @@ class _Loop:
         self.currents: dict[Slot, list[Target]] = {}
         self.finals: dict[Slot, Pattern] = {}
         self.lasts: dict[Slot, Pattern] = {}
+        self.counts: dict[Target, Entry] = {}
 
 
 def _number(value: object) -> Number:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnvm._core.graph.node import Entry
 from nnvm.errors import ForeignCodeError, TraceError
 from nnvm.frontend.capture.purity import Manner
 from nnvm.frontend.context import TraceContext
@@ -117,15 +118,8 @@ class Checks:
         self, request: Request, foreign: Sequence[Foreign], exports: Exports
     ) -> None:
         trace, subject = self._trace, f"`{request.name}`"
-        is_tainted = any(x._is_tainted for x in foreign)
         entries = [*exports.outputs, *exports.passed]
-        if is_tainted or trace.are_differentiated(entries):
-            self._check_display(request)
-        if self._has_stored_a_value and trace.is_differentiating and request.may_read_a_file:
-            raise ForeignCodeError(
-                f"{subject} may read back a differentiated value that has been written to a file; "
-                f"{REMEDY}"
-            )
+        self.check_derivatives(request, foreign, entries)
         if entries and (not trace.runs_here or any(map(trace.is_in_a_body, entries))):
             raise TraceError(
                 f"{subject} cannot take traced values here, as {request.cause}; {REMEDY}"
@@ -133,6 +127,20 @@ class Checks:
         self.check_allowed(request)
         self.check_objects(request, exports.objects)
         self.check_twins(request, exports.twins)
+
+    def check_derivatives(
+        self, request: Request, foreign: Sequence[Foreign], entries: Sequence[Entry]
+    ) -> None:
+        trace = self._trace
+        if any(x._is_tainted for x in foreign) or trace.are_differentiated(entries):
+            self._check_display(request)
+        # In a loop, a later step of the round comes before it too.
+        may_follow = self._has_stored_a_value or trace.control.is_open
+        if may_follow and trace.is_differentiating and request.may_read_a_file:
+            raise ForeignCodeError(
+                f"`{request.name}` may read back a differentiated value that has been written to "
+                f"a file; {REMEDY}"
+            )
 
     def _check_display(self, request: Request) -> None:
         if not request.is_display:

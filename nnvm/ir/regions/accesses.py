@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 from nnvm.ir.regions.affine import Affine, Affines
 from nnvm.ir.regions.statements import (
+    Alias,
     ArrayWork,
     Block,
     Buffer,
     Call,
+    Compound,
+    Flow,
     Load,
+    Reserve,
     Statement,
     Store,
     View,
@@ -37,6 +41,21 @@ def accesses_of(statement: Statement) -> Sequence[Access]:
 
 def written_in(block: Block) -> set[Buffer]:
     return {x.view.buffer for each in walk(block) for x in accesses_of(each) if x.is_write}
+
+
+def buffers_in(block: Block) -> dict[Buffer, None]:
+    """All that it reads, writes, reserves or points to, in order."""
+    found: dict[Buffer, None] = {}
+    for statement in walk(block):
+        flows: list[Flow] = [access.view for access in accesses_of(statement)]
+        if isinstance(statement, Compound):
+            flows += [flow for join in statement.joins for flow in (join.first, join.second)]
+        elif isinstance(statement, Alias):
+            flows.append(statement.view)
+        elif isinstance(statement, Reserve):
+            found[statement.buffer] = None
+        found.update({flow.buffer: None for flow in flows if isinstance(flow, View)})
+    return found
 
 
 def spans_of(view: View, affines: Affines) -> list[tuple[Affine, Affine]]:

@@ -35,7 +35,7 @@ class Aliases:
             self._clock += 1
             if isinstance(statement, Allocate):
                 self._ages[statement.buffer] = self._clock
-            elif isinstance(statement, Reserve):
+            elif isinstance(statement, Reserve) and not statement.buffer.grows:
                 self._ages[statement.buffer] = 0
                 self._shared.add(statement.buffer)
             elif isinstance(statement, Alias):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.source import Source
 from nnvm._core.loops.samplers import Sampler
@@ -17,14 +19,21 @@ from nnvm.ir.dtypes import DType
 Shape: TypeAlias = tuple[int, ...]
 Rewrite: TypeAlias = Callable[[Entry], Entry]
 
+MOST_ROWS = 2**40  # the length of a buffer that grows
+
 
 class Buffer:
-    """Memory for an array, or a pointer to it. Only an input may have other strides than these."""
+    """Memory for an array, or a pointer to it. Only an input may have other strides than these.
 
-    __slots__ = ("dtype", "shape", "strides")
+    One that `grows` belongs to the program, and no statement defines it. It has the rows that
+    `Reserve` has asked for, which start as the `filler`, if there is one.
+    """
+
+    __slots__ = ("dtype", "filler", "grows", "shape", "strides")
 
     def __init__(self, dtype: DType, shape: Shape, strides: Shape | None = None) -> None:
-        self.dtype, self.shape = dtype, shape
+        self.dtype, self.shape, self.grows = dtype, shape, False
+        self.filler: np.generic | None = None
         self.strides = strides or tuple(
             dtype.itemsize * math.prod(max(size, 1) for size in shape[dim + 1 :])
             for dim in range(len(shape))
@@ -37,6 +46,14 @@ class Buffer:
     @property
     def is_compact(self) -> bool:
         return whole_strides(self) == whole_strides(Buffer(self.dtype, self.shape))
+
+    def let_grow(self, filler: np.generic | None = None) -> "Buffer":
+        self.shape, self.grows, self.filler = (MOST_ROWS, *self.shape[1:]), True, filler
+        return self
+
+    def twin(self) -> "Buffer":
+        twin = Buffer(self.dtype, self.shape, self.strides)
+        return twin.let_grow(self.filler) if self.grows else twin
 
 
 def whole_strides(buffer: Buffer, strides: Shape | None = None) -> Shape:
@@ -275,19 +292,21 @@ class Call(Statement):
 class Reserve(Statement):
     """`buffer` is the memory of a list, grown if need be to hold `count` rows.
 
-    `owner` is the address of the `GrowingMemory`, which outlives the region.
+    `owner` is the address of the `GrowingMemory`, which outlives the region. A buffer that `grows`
+    has none.
     """
 
     buffer: Buffer
-    owner: Entry
+    owner: Entry | None
     count: Entry
     source: Source | None = None
 
     def operands(self) -> Sequence[Entry]:
-        return self.owner, self.count
+        return *entries_in(self.owner), self.count
 
     def rewritten(self, rewrite: Rewrite) -> "Reserve":
-        return Reserve(self.buffer, rewrite(self.owner), rewrite(self.count), self.source)
+        owner = self.owner and rewrite(self.owner)
+        return Reserve(self.buffer, owner, rewrite(self.count), self.source)
 
 
 @dataclass(slots=True, eq=False)
@@ -367,6 +386,7 @@ class While(Statement):
     body: Block
     joins: list[Join]
     source: Source | None = None
+    most_rounds: int | None = None
 
     def operands(self) -> Sequence[Entry]:
         return (self.condition,)
@@ -376,7 +396,7 @@ class While(Statement):
         return self.test, self.body
 
     def with_blocks(self, blocks: Sequence[Block], joins: list[Join]) -> "While":
-        return While(blocks[0], self.condition, blocks[1], joins, self.source)
+        return While(blocks[0], self.condition, blocks[1], joins, self.source, self.most_rounds)
 
     def rewritten(self, rewrite: Rewrite) -> "While":
         return While(
@@ -385,6 +405,7 @@ class While(Statement):
             rewrite_block(self.body, rewrite),
             [join.rewritten(rewrite) for join in self.joins],
             self.source,
+            self.most_rounds,
         )
 
 
@@ -408,7 +429,7 @@ def targets_of(statement: Statement) -> Sequence[Target]:
     if isinstance(statement, Load):
         return (statement.result,)
     if isinstance(statement, Allocate | Alias | Reserve):
-        return (statement.buffer,)
+        return () if statement.buffer.grows else (statement.buffer,)
     if isinstance(statement, ArrayWork):
         return [place for _, place in statement.outputs if isinstance(place, Node)]
     if isinstance(statement, Call):
@@ -426,7 +447,7 @@ class Region:
     outputs. `results` follow, and then a token that later regions and the stage wait for.
 
     The inputs in `shared` are the caller's arrays, which may overlap. They are written directly.
-    Those in `blank` come from `np.empty`.
+    Those in `blank` come from `np.empty`. A later region reads the `logs`, which grow.
     """
 
     def __init__(
@@ -437,9 +458,10 @@ class Region:
         results: Sequence[Entry | View],
         shared: Sequence[int] = (),
         blank: Sequence[int] = (),
+        logs: Sequence[Buffer] = (),
     ) -> None:
         self.inputs, self.body, self.updated = inputs, body, updated
-        self.results, self.shared, self.blank = results, shared, blank
+        self.results, self.shared, self.blank, self.logs = results, shared, blank, logs
 
     @property
     def has_effects(self) -> bool:

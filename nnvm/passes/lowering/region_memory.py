@@ -1,14 +1,16 @@
 """The addresses of a region's buffers."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 from nnvm._core.loops.ir import Opcode
 from nnvm._core.runtime.program import ArrayLayout
 from nnvm._core.schedule.call_site import Place
 from nnvm._core.schedule.statements import LANE_COPIES, StatementWriter
+from nnvm.ir.regions.accesses import accesses_of
 from nnvm.ir.regions.affine import Affines
 from nnvm.ir.regions.aliases import Aliases
-from nnvm.ir.regions.statements import Allocate, Buffer, Compound, Shape, View
+from nnvm.ir.regions.statements import Allocate, Buffer, Compound, Loop, Reserve, Shape, View, walk
 from nnvm.ops.region import wrapped
 from nnvm.passes.lowering.region_values import RegionValues
 
@@ -35,18 +37,42 @@ class RegionMemory:
     def address(self, view: View) -> int:
         factors: dict[int, int] = {}
         offset = 0
-        for start, stride in zip(view.starts, self._strides[view.buffer], strict=True):
+        for start, stride in zip(view.starts, self._strides_of(view.buffer), strict=True):
             index = self._affines[start]
             offset += index.constant * stride
             for atom, factor in index.terms.items():
                 value = self._values.one(atom)
                 factors[value] = factors.get(value, 0) + factor * stride
         terms = [(value, wrapped(factor)) for value, factor in factors.items() if factor]
-        return self._writer.address(self.addresses[view.buffer], terms, wrapped(offset))
+        buffer = view.buffer
+        start_of_buffer = self.addresses[buffer] if buffer in self.addresses else self.rows(buffer)
+        return self._writer.address(start_of_buffer, terms, wrapped(offset))
+
+    def _strides_of(self, buffer: Buffer) -> Shape:
+        return self._strides.get(buffer, buffer.strides)
+
+    def rows(self, buffer: Buffer, count: int | None = None) -> int:
+        """Where one that grows is now, with room for `count` rows."""
+        assert buffer.grows
+        filler = None if buffer.filler is None else buffer.filler.tobytes()
+        owner = self._writer.growing_memory(buffer, buffer.dtype, buffer.shape[1:], filler)
+        return self._writer.rows(owner, count)
+
+    @contextlib.contextmanager
+    def pinning(self, loop: Loop) -> Iterator[None]:
+        """Looks up once, ahead of the loop, the buffers that grow elsewhere."""
+        inside = list(walk([loop]))
+        moving = {x.buffer for x in inside if isinstance(x, Reserve)}
+        used = dict.fromkeys(x.view.buffer for each in inside for x in accesses_of(each))
+        pinned = [x for x in used if x.grows and x not in moving and x not in self.addresses]
+        self.addresses.update({buffer: self.rows(buffer) for buffer in pinned})
+        yield
+        for buffer in pinned:
+            del self.addresses[buffer]
 
     def place(self, view: View) -> Place:
         layout = ArrayLayout(
-            view.buffer.dtype, view.shape, view.strides(self._strides[view.buffer])
+            view.buffer.dtype, view.shape, view.strides(self._strides_of(view.buffer))
         )
         return self._writer.place(self.address(view), layout)
 

@@ -20,8 +20,7 @@ def lower_region(region: Region, site: CallSite, schedule: Schedule) -> list[str
     writer = StatementWriter(site)
     places = _places_of_inputs(region, site, writer)
     strides = {x: place.layout.strides for x, place in places.items()}
-    results = site.node.outputs[len(region.updated) :]
-    are_used = [schedule.is_read(schedule.index.entry_id(result)) for result in results]
+    are_used = [schedule.is_read(schedule.index.entry_id(x)) for x in site.node.outputs]
     plan = plan_region(region, strides, are_used, current_target().vector_bytes)
     places.update(zip(plan.results, site.outputs[len(region.updated) : -1], strict=True))
 

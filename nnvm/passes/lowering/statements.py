@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 
-from nnvm._core.graph.node import Node
+from nnvm._core.graph.node import Entry, Node
 from nnvm._core.loops.forms import part_types
 from nnvm._core.loops.ir import Opcode
 from nnvm._core.loops.samplers import Sampler
 from nnvm._core.schedule.call_site import Place
 from nnvm._core.schedule.statements import StatementWriter
+from nnvm.ir.regions.accesses import buffers_in
 from nnvm.ir.regions.statements import (
     Alias,
     Allocate,
@@ -91,16 +92,20 @@ class Statements:
             case If():
                 self._branch(statement)
             case For():
-                self._threads(statement) if statement.has_threads else self._for(statement)
+                with memory.pinning(statement):
+                    self._threads(statement) if statement.has_threads else self._for(statement)
             case While():
-                self._while(statement)
+                with memory.pinning(statement):
+                    self._while(statement)
             case Allocate(buffer):
                 memory.allocate(buffer)
             case Alias(buffer, view):
                 memory.bind(buffer, memory.address(view))
             case ArrayWork():
                 self._array_work(statement)
-            case Reserve(buffer, owner, count):
+            case Reserve(buffer, None, count):
+                memory.rows(buffer, values.one(count))
+            case Reserve(buffer, Entry() as owner, count):
                 rows = None if scalar_value(count) == 0 else values.one(count)
                 memory.bind(buffer, writer.rows(values.one(owner), rows))
             case Call(Sampler() as sampler):
@@ -277,7 +282,7 @@ class Statements:
         start, stop = values.one(loop.start), values.one(loop.stop)
         body, known, addresses = LoopBody(loop), values.known, memory.addresses
         variables = _frontier(body, known)
-        buffers = [x for x in _buffers_in(body) if x not in body.defined]
+        buffers = [x for x in buffers_in(loop.body) if x not in body.defined]
         captured = [x for node in variables for x in known[node]] + [addresses[x] for x in buffers]
         work = costs.with_lanes(loop) if loop.has_lanes else costs.of_round(loop)
         start, stop, inside = writer.begin_threads(
@@ -296,13 +301,6 @@ def _frontier(body: LoopBody, known: dict[Node, Parts]) -> list[Node]:
     return [
         node for node in body.nodes if node in known and (node.inputs or "value" not in node.attrs)
     ]
-
-
-def _buffers_in(body: LoopBody) -> list[Buffer]:
-    views = [x.view for x in body.statements if isinstance(x, Alias)]
-    joins = [join for x in body.statements if isinstance(x, Compound) for join in x.joins]
-    views += [x for join in joins for x in (join.first, join.second) if isinstance(x, View)]
-    return list(dict.fromkeys([*body.accesses, *(view.buffer for view in views)]))
 
 
 def _is_own(work: ArrayWork, position: int, place: Place) -> bool:

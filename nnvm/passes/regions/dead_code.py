@@ -27,13 +27,28 @@ from nnvm.ir.regions.statements import (
 from nnvm.ir.sources import scalar_value
 
 
-def drop_dead_code(body: Block, aliases: Aliases, results: Iterable[Buffer]) -> Block:
+def drop_dead_code(
+    body: Block, aliases: Aliases, results: Iterable[Buffer], values: Sequence[Entry] = ()
+) -> Block:
+    """`results` and `values` are read after it."""
     marker = _Marker(aliases)
     marker.survey(body, None)
+    marker.use(values)
     for buffer in results:
-        marker.read(buffer)
+        marker.keep(buffer)
     marker.finish()
     return marker.swept(body)
+
+
+def _is_seen(statement: Statement) -> bool:
+    """Whether it may raise, change what lies outside the program, or never end."""
+    if isinstance(statement, Check):
+        return not scalar_value(statement.holds)
+    if isinstance(statement, While):
+        return statement.most_rounds is None
+    if isinstance(statement, Reserve):
+        return not statement.buffer.grows
+    return isinstance(statement, Call)
 
 
 class _Marker:
@@ -62,11 +77,16 @@ class _Marker:
                 for view, is_write in accesses_of(statement):
                     for root in self._aliases.roots(view.buffer) if is_write else ():
                         self._writers[root].append(statement)
-            if isinstance(statement, Reserve):
+            if isinstance(statement, Reserve) and statement.buffer.grows:
+                self._writers[statement.buffer].append(statement)
+            elif isinstance(statement, Reserve):
                 self._lists.append(statement.buffer)
-            is_failing = isinstance(statement, Check) and not scalar_value(statement.holds)
-            if is_failing or isinstance(statement, Call | Reserve | While):
+            if _is_seen(statement):
                 self._pending.append(statement)
+
+    def keep(self, buffer: Buffer) -> None:
+        self._pending.append(buffer)
+        self.read(buffer)
 
     def read(self, buffer: Buffer) -> None:
         for root in self._aliases.roots(buffer) - self._read:
@@ -85,7 +105,7 @@ class _Marker:
             if isinstance(item, Statement):
                 self._mark_statement(item)
             elif isinstance(item, Node) and item.inputs:
-                self._use(item.inputs)
+                self.use(item.inputs)
             elif item in self._definers:
                 pending.append(self._definers[item])
                 if join := self._joins.get(item):
@@ -96,7 +116,7 @@ class _Marker:
     def _mark_statement(self, statement: Statement) -> None:
         if parent := self._parents[statement]:
             self._pending.append(parent)
-        self._use(statement.operands())
+        self.use(statement.operands())
         if isinstance(statement, Alias):
             self._flow(statement.view)
         for view, is_write in accesses_of(statement):
@@ -104,13 +124,13 @@ class _Marker:
             if not is_write:
                 self.read(view.buffer)
 
-    def _use(self, entries: Sequence[Entry]) -> None:
+    def use(self, entries: Sequence[Entry]) -> None:
         self._pending += [entry.node for entry in entries]
 
     def _flow(self, flow: Flow) -> None:
         if isinstance(flow, View):
             self._pending.append(flow.buffer)
-            self._use(flow.starts)
+            self.use(flow.starts)
         elif flow is not None:
             self._pending.append(flow.node)
 

@@ -38,11 +38,12 @@ class Plan(NamedTuple):
 def plan_region(
     region: Region, strides: Mapping[Buffer, Shape], are_used: Sequence[bool], vector_bytes: int
 ) -> Plan:
-    """`strides` are those that the inputs really have. `are_used` tells it of each result."""
+    """`strides` are those that the inputs really have. `are_used` tells it of each output."""
     body = list(region.body)
     results = [_stored(result, body) for result in region.results]
-    kept = [region.inputs[position] for position in (*region.updated, *region.shared)]
-    lasting = [x for x in (*kept, *itertools.compress(results, are_used)) if isinstance(x, Buffer)]
+    outputs = [*(region.inputs[position] for position in region.updated), *results]
+    kept = [*itertools.compress(outputs, are_used), *(region.inputs[n] for n in region.shared)]
+    lasting = [x for x in (*kept, *region.logs) if isinstance(x, Buffer)]
     simplify = simplification_rule(Graph([]), _lower_scalars)
 
     def aliases_in(body: Block) -> Aliases:

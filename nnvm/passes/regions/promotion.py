@@ -105,7 +105,7 @@ class _Promoter(Transformer):
             groups: defaultdict[_Item, list[Load | Store]] = defaultdict(list)
             for statement, (view, _) in uses:
                 is_free = statement not in self._items and body.are_invariant(view.starts)
-                if isinstance(statement, Load | Store) and is_free:
+                if isinstance(statement, Load | Store) and is_free and not view.shape:
                     groups[buffer, tuple(self._affines[x] for x in view.starts)].append(statement)
             if is_written and len(groups) > _MOST_ITEMS:
                 continue

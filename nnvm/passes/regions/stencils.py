@@ -19,8 +19,7 @@ from nnvm.ir.regions.statements import (
     Store,
     View,
 )
-from nnvm.ir.sources import scalar_value
-from nnvm.ops.region import integer, new_value, whole
+from nnvm.ops.region import integer, new_value, whole, window_of
 from nnvm.ops.views import Window, broadcast_to, strided
 from nnvm.passes.regions.values import is_array_work, is_harmless, post_order
 
@@ -222,9 +221,6 @@ def _worst(spans: Sequence[Span]) -> Span:
 
 
 def _window_of(view: View) -> Window:
-    starts = list(map(scalar_value, view.starts))
-    if None in starts:
+    if (window := window_of(view)) is None:
         raise NotAStencil
-    return tuple(
-        (axis, start, step) for start, (axis, step) in zip(starts, view.moves, strict=True)
-    )
+    return window

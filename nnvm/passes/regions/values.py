@@ -68,6 +68,11 @@ def is_harmless(node: Node) -> bool:
     return node.op.fusion != Fusion.ELEMENTWISE or shared_form(node) is not None
 
 
+def runs_anywhere(node: Node) -> bool:
+    """Also on arrays, and whatever the values of its operands."""
+    return is_harmless(node) and node.op.fusion != Fusion.OPAQUE and not node.op.reads_table
+
+
 def has_form(node: Node) -> bool:
     return is_harmless(node) or (node.op.scalar is not None and node.op.scalar(node) is not None)
 

@@ -1,0 +1,1 @@
+"""Writes the derivatives and batches of regions. docs/loop-derivatives.md explains how."""

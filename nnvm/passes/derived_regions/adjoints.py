@@ -1,0 +1,79 @@
+"""Reverse mode: the body runs forward and logs, and then each statement is taken back."""
+
+from itertools import compress
+from typing import NamedTuple
+
+from nnvm.ir.derivatives import Cotangent
+from nnvm.ir.regions.accesses import accesses_of
+from nnvm.ir.regions.derived import Pullback
+from nnvm.ir.regions.statements import Block, Buffer, Compound, If, Target, targets_of, walk
+from nnvm.ops.region import FLAG, ZERO, whole
+from nnvm.passes.derived_regions.activity import zeros_like
+from nnvm.passes.derived_regions.branches import reverse_branch
+from nnvm.passes.derived_regions.cotangents import whole_mask
+from nnvm.passes.derived_regions.logs import Log
+from nnvm.passes.derived_regions.loops import reverse_loop
+from nnvm.passes.derived_regions.preparation import prepared
+from nnvm.passes.derived_regions.primal import Primal
+from nnvm.passes.derived_regions.procedures import Procedure, allocated, contents_of, new_input
+from nnvm.passes.derived_regions.sweep import Sweep
+
+
+class Adjoint(NamedTuple):
+    """`forward` gives the outputs of the original. `backward` goes on from where that ends."""
+
+    forward: Procedure
+    backward: Procedure
+
+    def whole(self) -> Procedure:
+        inputs = [*self.forward.inputs, *self.backward.inputs]
+        return Procedure(inputs, self.forward.body + self.backward.body, self.backward.outputs)
+
+
+def pull_back(procedure: Procedure, derivative: Pullback) -> Adjoint:
+    procedure = prepared(procedure, list(derivative.seeded))
+    pairs = zip(procedure.inputs, derivative.hazards, strict=True)
+    wanted = dict(compress(pairs, derivative.wanted))
+    seeded = list(compress(procedure.outputs, derivative.seeded))
+    primal = Primal(procedure, wanted, seeded, any(derivative.masked))
+    sweep = Sweep(primal, primal.scopes.root, Log(ZERO), None, is_kept=True)
+    seeds = _seed(sweep, seeded, list(compress(derivative.masked, derivative.seeded)))
+    sweep.run(_reverse)
+    found = {x: sweep.take(x) if x in primal.active else None for x in wanted}
+    sweep.shadows.flush()
+    block = sweep.backward
+    outputs = [allocated(g.settled() if g else zeros_like(x), block) for x, g in found.items()]
+    outputs += [allocated(whole_mask(found[x], x.shape), block) for x in wanted if wanted[x]]
+    backward, _ = sweep.recall.provide(block, [])
+    forward = [*sweep.recall.log.declarations(), *sweep.forward()[0]]
+    return Adjoint(procedure._replace(body=forward), Procedure(seeds, backward, outputs))
+
+
+def _seed(sweep: Sweep, outputs: list[Buffer], masked: list[bool]) -> list[Target]:
+    values, masks = list(map(new_input, outputs)), list[Target]()
+    for output, value, is_masked in zip(outputs, values, masked, strict=True):
+        mask = None
+        if is_masked:
+            masks.append(new_input(Buffer(FLAG, output.shape)))
+            mask = contents_of(masks[-1], sweep.backward)
+        if output in sweep.primal.active:
+            sweep.add(whole(output), Cotangent(contents_of(value, sweep.backward), mask))
+    return values + masks
+
+
+def _reverse(outer: Sweep, statement: Compound) -> Block:
+    if not _has_effect(outer, statement):
+        return [statement]
+    if isinstance(statement, If):
+        return reverse_branch(outer, statement, _reverse)
+    return reverse_loop(outer, statement, _reverse)
+
+
+def _has_effect(outer: Sweep, statement: Compound) -> bool:
+    """On any cotangent. It has none if nothing that it leaves behind is active."""
+    active, inside = outer.primal.active, list(walk([statement]))
+    if any(join.result in active for join in statement.joins):
+        return True
+    own = {x for each in inside for x in targets_of(each)}
+    written = {x.view.buffer for each in inside for x in accesses_of(each) if x.is_write}
+    return any(not outer.primal.aliases.roots(x) <= own for x in written if x in active)

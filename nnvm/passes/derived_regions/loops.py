@@ -1,0 +1,96 @@
+"""The way back through a loop: where its rounds log, and whether they run a second time."""
+
+from nnvm._core.graph.node import Entry
+from nnvm.ir.regions.statements import Block, Buffer, For, Load, Loop, While
+from nnvm.ops import ufuncs
+from nnvm.ops.region import ZERO, integer, new_index, whole
+from nnvm.passes.derived_regions import logs
+from nnvm.passes.derived_regions.checkpoints import Checkpoints
+from nnvm.passes.derived_regions.logs import Stack
+from nnvm.passes.derived_regions.reruns import Rerun
+from nnvm.passes.derived_regions.rounds import exact_rounds, most_rounds, most_rounds_without_error
+from nnvm.passes.derived_regions.rounds_back import Incoming, RoundBack
+from nnvm.passes.derived_regions.scopes import bounds_of, counter_of
+from nnvm.passes.derived_regions.sweep import Reverse, Sweep
+
+_CACHED_BYTES = 2**24  # Beyond this, it is quicker to repeat an independent round than to log it.
+_MOST_SPARE_ROUNDS = 1024  # that have rows ready, though a loop may end before them
+_LARGE_ROW = 4096
+
+
+def reverse_loop(outer: Sweep, loop: Loop, reverse: Reverse) -> Block:
+    primal = outer.primal
+    incoming: Incoming = {
+        join: outer.shadows.memory_of(join.result)
+        if isinstance(join.result, Buffer)
+        else outer.take(join.result)
+        for join in loop.joins
+        if join.result in primal.active or join.current in primal.active
+    }
+    back = RoundBack(outer, loop, incoming, reverse, None)
+    if _is_worth_repeating(back, most_rounds_without_error(loop, primal)):
+        rerun = Rerun(primal, outer.recall, loop)
+        if not rerun.state and not any(isinstance(x.result, Buffer) for x in loop.joins):
+            back = RoundBack(outer, loop, incoming, reverse, rerun)
+
+    log, most = back.log, most_rounds(loop, primal)
+    if _needs_checkpoints(outer, loop, back):
+        rerun = Rerun(primal, outer.recall, loop)
+        if not any(buffer.grows for buffer in rerun.state):
+            return Checkpoints(outer, loop, back, rerun).write()
+    is_tight = isinstance(loop, For) or most <= _MOST_SPARE_ROUNDS
+    if not log.tapes or (is_tight and most * log.row_bytes <= logs.log_budget()):
+        return _with_fixed_rows(outer, loop, back, most)
+    return _with_stack(outer, loop, back)
+
+
+def _is_worth_repeating(back: RoundBack, most: int) -> bool:
+    if not back.is_order_free:
+        return False
+    logged = most * back.log.row_bytes
+    is_large = logged > (_CACHED_BYTES if back.has_inner_logs else logs.log_budget())
+    return is_large or bool(back.log.stacks)
+
+
+def _needs_checkpoints(outer: Sweep, loop: Loop, back: RoundBack) -> bool:
+    """A small inner loop leaves that to the loop around it, unless it is sure to be long."""
+    primal, log = outer.primal, back.log
+    if (
+        not log.stacks
+        and most_rounds_without_error(loop, primal) * log.row_bytes <= logs.log_budget()
+    ):
+        return False
+    is_outermost = not any(scope.loop for scope in outer.scope.path)
+    is_sure = (exact_rounds(loop, primal) or 0) * log.row_bytes > logs.log_budget()
+    return is_outermost or is_sure or log.row_bytes >= _LARGE_ROW
+
+
+def _with_fixed_rows(outer: Sweep, loop: Loop, back: RoundBack, most: int) -> Block:
+    log, (start, stop) = outer.recall.log, bounds_of(loop)
+
+    def row_of(counter: Entry) -> Entry:
+        return log.row * integer(most) + (counter - start)
+
+    log.absorb(back.log, most)
+    back.finish([back.backward_loop(start, stop, row_of)])
+    return [back.forward_loop(row_of(counter_of(loop)), [])]
+
+
+def _with_stack(outer: Sweep, loop: Loop, back: RoundBack) -> Block:
+    stack, base, (start, stop) = Stack.of(back.log.tapes), new_index(), bounds_of(loop)
+    outer.recall.log.stacks += [stack, *back.log.stacks]
+    outer.primal.scopes.define(base, *outer.primal.scopes.places[loop])
+
+    def row_of(counter: Entry) -> Entry:
+        return base + (counter - start)
+
+    back.finish([back.backward_loop(start, stop, row_of)])
+    row, top = row_of(counter_of(loop)), base + ufuncs.maximum(stop - start, ZERO)
+    ahead: Block = [Load(base, whole(stack.top), is_safe=True)]
+    if isinstance(loop, While):
+        return [
+            *ahead,
+            back.forward_loop(row, stack.reserving(row + integer(1))),
+            stack.moving_top(top),
+        ]
+    return [*ahead, stack.moving_top(top), *stack.reserving(top), back.forward_loop(row, [])]
