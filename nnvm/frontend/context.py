@@ -40,6 +40,7 @@ from nnvm.ir.environment import Environment
 from nnvm.ops.functions import FunctionLibrary
 from nnvm.ops.special_errors import Actions, actions_key, actions_reader
 from nnvm.ops.views import as_weak, strong
+from nnvm.passes.hopes import Hope
 
 MAX_OPERATIONS = 1_000_000
 # Each takes up to a millisecond to plan, and other data need other plans. The plain function runs
@@ -509,6 +510,8 @@ class TraceContext(ABC, Generic[ArrayT]):
             is_needed = any(any(holder.changes()) for holder in self.capture.holders)
         self.stager.may_rerun = is_possible and is_needed
         self.stager.is_repeatable = is_possible and self.effects is None
+        hopes = Hope if is_possible and self.runs_python else ()
+        self.stager.hopes = frozenset(hopes) - self.capture.approach.abandoned
 
     def check_targets(self) -> None:
         """On the tape before a program that may write to the caller's arrays, or show them."""

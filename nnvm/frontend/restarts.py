@@ -21,6 +21,7 @@ from nnvm.frontend.control.regions import Mode
 from nnvm.frontend.control.signals import NeedsPython, NotCompilable
 from nnvm.frontend.fallbacks import Fallback
 from nnvm.frontend.trace import Trace
+from nnvm.passes.hopes import HopeDashed
 
 Result = TypeVar("Result")
 
@@ -49,6 +50,8 @@ def run_traces(new_trace: Callable[[], Trace], run: Callable[[Trace], Result]) -
                 pass
             except Surprise as surprise:
                 trace.capture.approach.learn(surprise.site, surprise.result)
+            except HopeDashed as dashed:
+                trace.capture.approach.abandoned.add(dashed.hope)
             except SeparateLocks as separate:
                 locks = separate.locks
             except (NeedsPython, NotCompilable) as signal:

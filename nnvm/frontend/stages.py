@@ -23,6 +23,7 @@ from nnvm.frontend.recording import Recording
 from nnvm.ir.sources import new_variable
 from nnvm.ops.region_rules import RoutineOperator
 from nnvm.passes.execution import PLANNING
+from nnvm.passes.hopes import Hope
 from nnvm.symbolic.graph import Graph
 
 Outcome = Callable[[Any], Hashable]
@@ -65,6 +66,7 @@ class Stager:
         self.is_planning = False  # Then it is too late to add to the stage's tape.
         self.graphs: list[tuple[Graph, list[Any]]] | None = None
         self.may_rerun, self.is_repeatable = True, False
+        self.hopes: frozenset[Hope] = frozenset()
         self.failed_run: Notes | None = None  # of the stage whose program has raised
         self._layouts: dict[Node, ArrayLayout] = {}
         self.slots: dict[Node, int] = {}
@@ -200,6 +202,7 @@ class Stager:
             return None, ()
         graph.attrs["input_layouts"] = MappingProxyType(self._layouts)
         graph.attrs["outputs_in_c_order"] = tuple(in_c_order)
+        graph.attrs["hopes"] = self.hopes
         if donated:
             graph.attrs["donated"] = MappingProxyType(donated)
         with collection_paused(), self.planning():

@@ -33,6 +33,7 @@ from nnvm.frontend.steps.managers import leave_all
 from nnvm.frontend.steps.replay import run_plain
 from nnvm.frontend.trace import Trace
 from nnvm.ops.sparse import CorruptMatrixError
+from nnvm.passes.hopes import HopeDashed
 from nnvm.symbolic.graph import Graph
 from nnvm.transforms.methods import MethodFunction
 from nnvm.transforms.pickling import reduce_compiled
@@ -125,8 +126,11 @@ class Compiled(Dispatcher):
         error: BaseException,
     ) -> Any:
         """After an error in a plan. What Python does before and after it, only Python knows."""
-        if isinstance(error, Surprise):
-            self._approach.learn(error.site, error.result)
+        if isinstance(error, Surprise | HopeDashed):
+            if isinstance(error, Surprise):
+                self._approach.learn(error.site, error.result)
+            else:
+                self._approach.abandoned.add(error.hope)
             self._plans.clear(self._roots)
             return self._trace(key, leaves, journal)
         if (

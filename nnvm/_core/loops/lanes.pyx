@@ -7,6 +7,7 @@ from libc.string cimport memset
 from nnvm._core.loops.ir cimport (
     NONE,
     OPERANDS,
+    SAFE,
     UNLESS_INDEXED,
     Function,
     Instruction,
@@ -52,7 +53,7 @@ cdef class LaneAnalysis:
         return True
 
     cdef void _find_owners(self) noexcept:
-        cdef int position, opcode, block = self.opening, closed = NONE
+        cdef int position, opcode, phi, block = self.opening, closed = NONE
         for position in range(self.body, self.end):
             opcode = self.code[position].opcode
             self.facts[position].owner = closed if opcode == Opcode.MERGE else block
@@ -61,7 +62,8 @@ cdef class LaneAnalysis:
             elif opcode == Opcode.END:
                 closed, block = block, self.facts[block].owner
             elif opcode == Opcode.RESULT:
-                self.facts[self.code[position].operands[0]].has_result = True
+                phi = self.code[position].operands[0]
+                self.facts[phi].has_result = not self.code[phi].flags & SAFE
 
     cdef bint _is_reduction(self, int phi, const Instruction* update) noexcept:
         cdef int value = self.code[phi].operands[1]

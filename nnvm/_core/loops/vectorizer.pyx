@@ -494,8 +494,7 @@ cdef class _Vectorizer(Translator):
         """Idle lanes touch no memory, pass every check, and call no library."""
         cdef Builder builder = self.builder
         if is_access(made.opcode):
-            is_safe = made.opcode == Opcode.LOAD and made.flags & SAFE
-            made.operands[3] = self.present.of[number] if is_safe else mask
+            made.operands[3] = self.present.of[number] if made.flags & SAFE else mask
         elif made.opcode == Opcode.TRAP or made.opcode == Opcode.FALLBACK:
             idle = builder.with_number(Opcode.XOR, mask, 1)
             made.operands[0] = builder.apply(Opcode.OR, made.operands[0], idle)

@@ -165,11 +165,12 @@ cdef class StatementWriter:
             return [self.builder.with_number(Opcode.NOT_EQUAL, parts[0], 0)]
         return parts
 
-    def store(self, int address, list parts not None):
-        cdef int number, part
+    def store(self, int address, list parts not None, bint is_harmless=False):
+        """One that `is_harmless` may be made by idle lanes too, as masks slow a store down."""
+        cdef int number, part, flags = SAFE if is_harmless else 0
         for number, part in enumerate(parts):
             part = self._as_stored(part)
-            self.builder.store(address, number * size_of(self.builder.code[part].type), part)
+            self.builder.store(address, number * size_of(self.builder.code[part].type), part, flags)
 
     cdef int _as_stored(self, int part) except -1:
         cdef Builder builder = self.builder
@@ -318,6 +319,19 @@ cdef class StatementWriter:
 
     def phis(self, list initial not None):
         return [self.builder.phi(value) for value in initial]
+
+    def shared_count(self, int initial):
+        """A phi that goes on counting in the lanes that have left the loop."""
+        cdef int phi = self.builder.phi(initial)
+        self.builder.code[phi].flags |= SAFE
+        return phi
+
+    def count_round(self, int phi):
+        cdef int following = self.builder.with_number(Opcode.ADD, phi, 1)
+        self.builder.code[phi].operands[1] = following
+
+    def result(self, int phi):
+        return self.builder.result(phi)
 
     def end_loop(self, list phis not None, list following not None):
         for phi, value in zip(phis, following, strict=True):

@@ -18,7 +18,8 @@ class Approach:
 
     variables: the places that the function writes to. Their numbers are inputs of the plan.
     growing, edited: the places of lists that it only appends to, and that it changes otherwise.
-    abandoned: the packages, and single functions of a library, that could not be followed.
+    abandoned: the packages, and single functions of a library, that could not be followed, and
+        the hopes that a run has dashed.
     results: the outline of what each call in a compiled loop gives, by its line. None if no
         loop can hold that, or if it has been among the `surprises` before.
     """

@@ -127,6 +127,7 @@ class Closing:
 
     def _add_nodes(self, piece: Piece) -> list[Entry]:
         trace, histories = self._trace, self._histories
+        trace.may_be_surprised |= trace.is_differentiating  # by the size of a log
         uses_own_lists = any(buffer.grows for buffer in buffers_in(piece.region.body))
         if piece.region.has_effects and (trace.transform_depth or uses_own_lists):
             draws = Draws(trace, piece)

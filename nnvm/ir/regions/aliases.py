@@ -1,5 +1,6 @@
 """Which buffers of a region may be the same memory."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from nnvm.ir.regions.statements import (
@@ -23,7 +24,7 @@ class Aliases:
     def __init__(self, inputs: Sequence[Target], body: Block, shared: Iterable[int] = ()) -> None:
         self.sources: dict[Buffer, tuple[Flow, ...]] = {}
         # Pointers that are defined at one place share their age.
-        self._ages: dict[Buffer, int] = {x: 0 for x in inputs if isinstance(x, Buffer)}
+        self._ages: defaultdict[Buffer, int] = defaultdict(int)
         self._shared = {inputs[position] for position in shared}
         self._roots: dict[Buffer, frozenset[Buffer]] = {}
         self._known: dict[tuple[Buffer, Buffer], bool] = {}

@@ -26,13 +26,14 @@ class Buffer:
     """Memory for an array, or a pointer to it. Only an input may have other strides than these.
 
     One that `grows` belongs to the program, and no statement defines it. It has the rows that
-    `Reserve` has asked for, which start as the `filler`, if there is one.
+    `Reserve` has asked for, which start as the `filler`, if there is one. One that `is_log`
+    has a row for each round that may come, and nothing reads those of the rounds that did not.
     """
 
-    __slots__ = ("dtype", "filler", "grows", "shape", "strides")
+    __slots__ = ("dtype", "filler", "grows", "is_log", "shape", "strides")
 
     def __init__(self, dtype: DType, shape: Shape, strides: Shape | None = None) -> None:
-        self.dtype, self.shape, self.grows = dtype, shape, False
+        self.dtype, self.shape, self.grows, self.is_log = dtype, shape, False, False
         self.filler: np.generic | None = None
         self.strides = strides or tuple(
             dtype.itemsize * math.prod(max(size, 1) for size in shape[dim + 1 :])
@@ -53,6 +54,7 @@ class Buffer:
 
     def twin(self) -> "Buffer":
         twin = Buffer(self.dtype, self.shape, self.strides)
+        twin.is_log = self.is_log
         return twin.let_grow(self.filler) if self.grows else twin
 
 
@@ -355,6 +357,7 @@ class For(Statement):
     has_lanes: bool = False
     has_threads: bool = False
     tiled_steps: int = 0
+    is_chunked: bool = False  # Its rounds are there for threads to take.
     is_rare: bool = False  # It stands in for a quicker copy, and gets no lanes.
 
     def operands(self) -> Sequence[Entry]:
@@ -379,7 +382,10 @@ class For(Statement):
 
 @dataclass(slots=True, eq=False)
 class While(Statement):
-    """Each round runs `test`, and then leaves the loop unless the condition holds."""
+    """Each round runs `test`, and then leaves the loop unless the condition holds.
+
+    Afterwards, `longest` is its count of rounds, or the greatest among lanes that ran side by side.
+    """
 
     test: Block
     condition: Entry
@@ -387,6 +393,7 @@ class While(Statement):
     joins: list[Join]
     source: Source | None = None
     most_rounds: int | None = None
+    longest: Node | None = None
 
     def operands(self) -> Sequence[Entry]:
         return (self.condition,)
@@ -396,7 +403,7 @@ class While(Statement):
         return self.test, self.body
 
     def with_blocks(self, blocks: Sequence[Block], joins: list[Join]) -> "While":
-        return While(blocks[0], self.condition, blocks[1], joins, self.source, self.most_rounds)
+        return replace(self, test=blocks[0], body=blocks[1], joins=joins)
 
     def rewritten(self, rewrite: Rewrite) -> "While":
         return While(
@@ -406,6 +413,7 @@ class While(Statement):
             [join.rewritten(rewrite) for join in self.joins],
             self.source,
             self.most_rounds,
+            self.longest,
         )
 
 
@@ -437,6 +445,8 @@ def targets_of(statement: Statement) -> Sequence[Target]:
     if not isinstance(statement, Compound):
         return ()
     targets = [x for join in statement.joins for x in (join.current, join.result) if x is not None]
+    if isinstance(statement, While) and statement.longest:
+        return [statement.longest, *targets]
     return [statement.counter, *targets] if isinstance(statement, For) else targets
 
 

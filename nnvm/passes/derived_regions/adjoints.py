@@ -1,11 +1,12 @@
 """Reverse mode: the body runs forward and logs, and then each statement is taken back."""
 
+from collections.abc import Container, Mapping
 from itertools import compress
 from typing import NamedTuple
 
 from nnvm.ir.derivatives import Cotangent
 from nnvm.ir.regions.accesses import accesses_of
-from nnvm.ir.regions.derived import Pullback
+from nnvm.ir.regions.derived import Hazard, Pullback
 from nnvm.ir.regions.statements import Block, Buffer, Compound, If, Target, targets_of, walk
 from nnvm.ops.region import FLAG, ZERO, whole
 from nnvm.passes.derived_regions.activity import zeros_like
@@ -17,6 +18,7 @@ from nnvm.passes.derived_regions.preparation import prepared
 from nnvm.passes.derived_regions.primal import Primal
 from nnvm.passes.derived_regions.procedures import Procedure, allocated, contents_of, new_input
 from nnvm.passes.derived_regions.sweep import Sweep
+from nnvm.passes.hopes import Hope
 
 
 class Adjoint(NamedTuple):
@@ -30,21 +32,18 @@ class Adjoint(NamedTuple):
         return Procedure(inputs, self.forward.body + self.backward.body, self.backward.outputs)
 
 
-def pull_back(procedure: Procedure, derivative: Pullback) -> Adjoint:
+def pull_back(procedure: Procedure, derivative: Pullback, hopes: Container[Hope]) -> Adjoint:
     procedure = prepared(procedure, list(derivative.seeded))
     pairs = zip(procedure.inputs, derivative.hazards, strict=True)
     wanted = dict(compress(pairs, derivative.wanted))
     seeded = list(compress(procedure.outputs, derivative.seeded))
-    primal = Primal(procedure, wanted, seeded, any(derivative.masked))
+    primal = Primal(procedure, wanted, seeded, any(derivative.masked), hopes)
     sweep = Sweep(primal, primal.scopes.root, Log(ZERO), None, is_kept=True)
     seeds = _seed(sweep, seeded, list(compress(derivative.masked, derivative.seeded)))
     sweep.run(_reverse)
-    found = {x: sweep.take(x) if x in primal.active else None for x in wanted}
+    outputs = _outputs(sweep, wanted)
     sweep.shadows.flush()
-    block = sweep.backward
-    outputs = [allocated(g.settled() if g else zeros_like(x), block) for x, g in found.items()]
-    outputs += [allocated(whole_mask(found[x], x.shape), block) for x in wanted if wanted[x]]
-    backward, _ = sweep.recall.provide(block, [])
+    backward, _ = sweep.recall.provide(sweep.backward, [])
     forward = [*sweep.recall.log.declarations(), *sweep.forward()[0]]
     return Adjoint(procedure._replace(body=forward), Procedure(seeds, backward, outputs))
 
@@ -58,6 +57,19 @@ def _seed(sweep: Sweep, outputs: list[Buffer], masked: list[bool]) -> list[Targe
             mask = contents_of(masks[-1], sweep.backward)
         if output in sweep.primal.active:
             sweep.add(whole(output), Cotangent(contents_of(value, sweep.backward), mask))
+    return values + masks
+
+
+def _outputs(sweep: Sweep, wanted: Mapping[Target, Hazard]) -> list[Buffer]:
+    values, masks, block = [], [], sweep.backward
+    for target, hazard in wanted.items():
+        shadow = sweep.shadows.in_place(target) if isinstance(target, Buffer) else None
+        cotangent = sweep.take(target) if target in sweep.primal.active else None
+        values.append(
+            shadow or allocated(cotangent.settled() if cotangent else zeros_like(target), block)
+        )
+        if hazard:
+            masks.append(allocated(whole_mask(cotangent, target.shape), block))
     return values + masks
 
 

@@ -21,6 +21,7 @@ from nnvm.ir.regions.statements import (
     Statement,
     Store,
     View,
+    While,
 )
 from nnvm.ops.region import new_value, whole, within
 from nnvm.passes.regions.transformer import without_blocks
@@ -112,6 +113,8 @@ class Copier:
     def _compound(self, statement: Compound) -> Compound:
         if isinstance(statement, For):
             statement = replace(statement, counter=self.define(statement.counter))
+        if isinstance(statement, While) and statement.longest:
+            statement = replace(statement, longest=self.define(statement.longest))
         currents = [join.current and self.define(join.current) for join in statement.joins]
         blocks = list(map(self.block, statement.blocks))
         joins = [

@@ -1,6 +1,6 @@
 """The pass that writes the regions which derivatives and batches have only described."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
@@ -15,20 +15,21 @@ from nnvm.passes.derived_regions.batches import for_each_member
 from nnvm.passes.derived_regions.copying import like
 from nnvm.passes.derived_regions.procedures import Procedure, contents_of, procedure_of, run
 from nnvm.passes.derived_regions.tangents import push_forward
+from nnvm.passes.hopes import Hope
 
 
-def write(routine: Routine) -> Procedure:
+def write(routine: Routine, hopes: Container[Hope] = ()) -> Procedure:
     if isinstance(routine, Region):
         return procedure_of(routine)
-    base = write(routine.base)
+    base = write(routine.base, hopes)
     if isinstance(routine, Pullback):
-        return pull_back(base, routine).whole()
+        return pull_back(base, routine, hopes).whole()
     if isinstance(routine, Batch):
         return for_each_member(base, routine)
     return push_forward(base, routine)
 
 
-def expand(index: IndexedGraph) -> list[Entry]:
+def expand(index: IndexedGraph, hopes: Container[Hope]) -> list[Entry]:
     """The outputs. A derivative runs its original anyway, so it takes that one's place too."""
     heirs = _find_heirs(index)
     rewrite, halves = Rewriter(), dict[Node, _Halves]()
@@ -42,13 +43,13 @@ def expand(index: IndexedGraph) -> list[Entry]:
             rewrite.replace(node, halves[node].backward(list(map(rewrite, node.inputs)), node))
         elif heir is None:
             rewrite.replace(
-                node, run(write(node.attrs["body"]), list(map(rewrite, node.inputs)), node)
+                node, run(write(node.attrs["body"], hopes), list(map(rewrite, node.inputs)), node)
             )
         elif isinstance(derivative := heir.attrs["body"], Pullback):
-            halves[heir] = _Halves(pull_back(write(derivative.base), derivative))
+            halves[heir] = _Halves(pull_back(write(derivative.base, hopes), derivative, hopes))
             rewrite.replace(node, halves[heir].forward(list(map(rewrite, node.inputs)), node))
         else:
-            outputs = run(write(derivative), list(map(rewrite, heir.inputs)), node)
+            outputs = run(write(derivative, hopes), list(map(rewrite, heir.inputs)), node)
             rewrite.replace(heir, outputs)
             rewrite.replace(node, [*outputs[: node.num_outputs - 1], outputs[-1]])
     return list(map(rewrite, index.outputs))

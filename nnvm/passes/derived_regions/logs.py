@@ -78,5 +78,5 @@ class Log:
     def declarations(self) -> Block:
         """For a scope that is reversed before it runs again."""
         for tape, rows in self.tapes.items():
-            tape.shape = (max(rows, 1), *tape.shape[1:])
+            tape.shape, tape.is_log = (max(rows, 1), *tape.shape[1:]), True
         return [*map(Allocate, self.tapes), *(Allocate(x.top, ZERO) for x in self.stacks)]

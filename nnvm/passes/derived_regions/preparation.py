@@ -1,8 +1,10 @@
 """Brings a region into the form in which reverse mode takes it, and does least."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.rewrite import Rule
 from nnvm._core.graph.rules import DropEmpty, FirstOf, FoldConstants, MergeDuplicates, Simplify
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.regions.accesses import written_in
@@ -46,16 +48,19 @@ from nnvm.passes.regions.transformer import Transformer
 from nnvm.passes.regions.values import runs_anywhere
 
 
-def cleaned(procedure: Procedure) -> Procedure:
+def harmless_simplification() -> Rule:
     """What may fail is not merged with its twin elsewhere, so it stays behind its own branch."""
     merge = MergeDuplicates()
 
     def merge_harmless(node: Node) -> Entry | None:
         return merge(node) if runs_anywhere(node) else None
 
-    rule = FirstOf(Decomposer().rule, DropEmpty(), FoldConstants(), Simplify(), merge_harmless)
+    return FirstOf(Decomposer().rule, DropEmpty(), FoldConstants(), Simplify(), merge_harmless)
+
+
+def cleaned(procedure: Procedure) -> Procedure:
     aliases = procedure.aliases()
-    body = forward_values(procedure.body, aliases, rule)
+    body = forward_values(procedure.body, aliases, harmless_simplification())
     procedure = procedure._replace(body=drop_dead_code(body, aliases, procedure.outputs))
     if not any(isinstance(x, Alias) and x.buffer.shape == x.view.shape for x in walk(body)):
         return procedure
@@ -65,7 +70,7 @@ def cleaned(procedure: Procedure) -> Procedure:
 
 
 def prepared(procedure: Procedure, seeded: list[bool]) -> Procedure:
-    """Afterwards the last join of a `while` counts its rounds, and its test only reads."""
+    """Afterwards the last two joins of a `while` count its rounds, and its test only reads."""
     procedure = with_independent_pointers(cleaned(procedure), seeded)
     if (promoted := promote_items(procedure.body, procedure.aliases())) is not procedure.body:
         procedure = cleaned(procedure._replace(body=promoted))
@@ -79,10 +84,10 @@ class _Normaliser(Transformer):
 
     def compound(self, statement: Compound, written: Block) -> None:
         if isinstance(statement, While):
-            statement = self._counting(_rotated(statement))
+            statement = self._counting(_rotated(statement), statement.longest)
         super().compound(statement, written)
 
-    def _counting(self, loop: While) -> While:
+    def _counting(self, loop: While, longest: Node | None) -> While:
         """An int that moves by even steps gets a formula, so that it need not be logged."""
         body, done, total, joins = LoopBody(loop), new_index(), new_index(), []
         for join in loop.joins:
@@ -92,7 +97,12 @@ class _Normaliser(Transformer):
             for variable, count in ((join.current, done), (join.result, total)):
                 assert isinstance(variable, Node)
                 self.rewrite.replace(variable, self.rewrite(step * count + join.first))
-        return loop.with_blocks(loop.blocks, [*joins, Join(total, ZERO, done + integer(1), done)])
+        # Lanes share a counter only if nothing reads it after the loop, so there are two.
+        for result, current in ((total, new_index()), (new_index(), done)):
+            joins.append(Join(result, ZERO, current + integer(1), current))
+        if longest:
+            self.rewrite.replace(longest, total)
+        return replace(loop, joins=joins, longest=None)
 
     def _even_step(self, join: Join, body: LoopBody) -> Entry | None:
         _, first, second, current = join

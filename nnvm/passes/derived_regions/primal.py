@@ -1,9 +1,10 @@
 """What reverse mode knows of the procedure that it differentiates."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
-from nnvm._core.graph.node import Entry
+from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.rewrite import Rewriter
 from nnvm.ir.regions.accesses import accesses_of, are_apart, are_same, buffers_in, spans_of
 from nnvm.ir.regions.affine import Affines
 from nnvm.ir.regions.derived import Hazard
@@ -27,8 +28,10 @@ from nnvm.passes.derived_regions.activity import Activity
 from nnvm.passes.derived_regions.cotangents import Cotangents
 from nnvm.passes.derived_regions.finality import Finality
 from nnvm.passes.derived_regions.pointers import bases_in
+from nnvm.passes.derived_regions.preparation import harmless_simplification
 from nnvm.passes.derived_regions.procedures import Procedure
 from nnvm.passes.derived_regions.scopes import Scope, Scopes
+from nnvm.passes.hopes import Hope
 from nnvm.passes.regions.transformer import Transformer
 from nnvm.passes.regions.values import nodes_of, own_entries
 
@@ -45,7 +48,9 @@ class Primal:
         inputs: Mapping[Target, Hazard],
         outputs: Sequence[Buffer],
         is_masked: bool,
+        hopes: Container[Hope],
     ) -> None:
+        self.hopes = hopes
         activity = Activity(procedure.body, inputs, outputs, is_masked)
         self.active, self.cotangents = activity.active, Cotangents(activity.exposed)
         self.growing_shadows = {
@@ -70,6 +75,11 @@ class Primal:
         self._regular = {x.counter for x in statements if isinstance(x, For) and _is_regular(x)}
         accesses = [x for x in statements if isinstance(x, Load | Store)]
         self._safe = {x.view for x in accesses if x.is_safe}
+        # What a rule computes is then known to be at hand, if the way forward computes it too.
+        self.simplified = Rewriter(harmless_simplification())
+        for node in self.scopes.homes:
+            if isinstance(node, Node) and self.simplified(node) is not node:
+                self.simplified.replace(node, node.outputs)
 
     def home_of(self, buffer: Buffer) -> Scope:
         return self.scopes.homes.get(buffer, self.scopes.root)

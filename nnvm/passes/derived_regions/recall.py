@@ -46,6 +46,11 @@ class Recall:
         self.logging: defaultdict[int, Block] = defaultdict(list)
         self._snapshots: dict[tuple[Buffer, int], View] = {}
 
+    @property
+    def is_repeated(self) -> bool:
+        """Whether the way forward here is run again by a round of the way back."""
+        return any(each.is_kept for each in self._path[1:])
+
     def anew(self, log: Log) -> "Recall":
         return Recall(self._primal, self._scope, self._path[-2], log, False)
 

@@ -23,6 +23,7 @@ from nnvm.ir.regions.statements import (
 )
 from nnvm.passes.derived_regions.primal import Primal
 from nnvm.passes.derived_regions.recall import Recall
+from nnvm.passes.hopes import Dasher
 from nnvm.passes.regions.dead_code import drop_dead_code
 
 
@@ -66,7 +67,7 @@ class Rerun:
         return scope in path[:-1] and position < path[scope.depth + 1].position
 
     def block(self, block: Block) -> Block:
-        """Nothing in it can fail, as it has run before."""
+        """The user's code in it cannot fail, as it has run before."""
         return [x for statement in block if (x := self._statement(statement))]
 
     def _statement(self, statement: Statement) -> Statement | None:
@@ -79,7 +80,9 @@ class Rerun:
                 return None
             view = self._places.get(statement.result, statement.view)
             return replace(statement, view=view, is_safe=self._primal.is_safe(view))
-        return None if isinstance(statement, Check | Call) else statement
+        if isinstance(statement, Check):
+            return statement if isinstance(statement.describe, Dasher) else None
+        return None if isinstance(statement, Call) else statement
 
 
 def _flows(statement: Statement) -> Sequence[object]:

@@ -2,25 +2,29 @@
 
 from collections.abc import Callable
 
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.ir.derivatives import Cotangent
 from nnvm.ir.regions.accesses import written_in
+from nnvm.ir.regions.aliases import Aliases
 from nnvm.ir.regions.statements import (
     Block,
     Buffer,
     For,
+    If,
     Join,
     Loop,
+    Reserve,
     View,
     rewrite_block,
 )
 from nnvm.ops import ufuncs
 from nnvm.ops.region import FALSE, FLAG, TRUE, integer, new_index, new_value, whole
-from nnvm.passes.derived_regions.copying import Copier, substitution
+from nnvm.passes.derived_regions.chunks import count_chunks, in_chunks
+from nnvm.passes.derived_regions.copying import Copier, flow_of, like, substitution
 from nnvm.passes.derived_regions.cotangents import flag_of
 from nnvm.passes.derived_regions.logs import Log
 from nnvm.passes.derived_regions.reruns import Rerun, pruned
-from nnvm.passes.derived_regions.rounds import most_rounds
+from nnvm.passes.derived_regions.rounds import likely_rounds, likely_work, most_rounds
 from nnvm.passes.derived_regions.scopes import counter_of
 from nnvm.passes.derived_regions.stencils import Deferral
 from nnvm.passes.derived_regions.sweep import Reverse, Sweep
@@ -153,14 +157,39 @@ class RoundBack:
         body = rewrite_block(reserving + body, substitution({self.log.row: row}))
         return self._loop.with_blocks([*test, body], self._loop.joins)
 
-    def backward_loop(self, start: Entry, stop: Entry, row_of: Callable[[Entry], Entry]) -> For:
-        """Over the rounds with these counters."""
+    def backward_loop(
+        self, start: Entry, stop: Entry, row_of: Callable[[Entry], Entry], end: Entry | None = None
+    ) -> For:
+        """Over the rounds with these counters. Those from the `end` on are passed over."""
         counter = new_index()
         own = counter if self.is_order_free else start + stop - integer(1) - counter
         known = self._fixed | {counter_of(self._loop): own, self.log.row: row_of(own)}
         most = most_rounds(self._loop, self._primal)
-        loop = For(counter, start, stop, self._backward, self.joins, most, self._loop.source, True)
+        body, joins = self._backward, self.joins
+        if end is not None:
+            body, joins = _guarded(ufuncs.less(counter_of(self._loop), end), body, joins)
+        loop = For(counter, start, stop, body, joins, most, self._loop.source, True)
         return loop.rewritten(substitution(known))
+
+    def shared_out(self, backward: For) -> Block:
+        """In chunks, if its rounds are independent but for what they add to, and worth threads."""
+        primal, body = self._primal, LoopBody(backward)
+        if not self.is_order_free or any(isinstance(x, Reserve) for x in body.statements):
+            return [backward]
+        written = {primal.base_of(x) for x in written_in([self._loop])}
+        borrowed = {y: x for x, y in self._sweep.shadows.borrowed.items() if x not in written}
+        if any(primal.base_of(x) in self._sweep.shadows.borrowed for x in primal.aliases_by_buffer):
+            return [backward]
+        dependence = Dependence(body, [], Aliases([], [backward]), primal.affines)
+        shared = {
+            x: None for conflict in dependence.conflicts() for x in written_in([conflict.writer])
+        }
+        if not (shared or backward.joins) or not shared.keys() <= borrowed.keys():
+            return [backward]
+        rounds, work = likely_rounds(self._loop, primal), likely_work(self._loop, primal)
+        count = count_chunks(rounds, work, sum(x.size for x in shared))
+        zeros = {x: as_entry(self._cotangents.nothing(borrowed[x])) for x in shared}
+        return in_chunks(backward, zeros, count) if count > 1 else [backward]
 
     def finish(self, backward: Block) -> None:
         """Appends the backward loop to the scope around, and hands on the cotangents."""
@@ -173,3 +202,10 @@ class RoundBack:
                 outer.add(flow, given)
             elif isinstance(flow, View):
                 outer.shadows.flow_back(flow, given)
+
+
+def _guarded(condition: Entry, body: Block, joins: list[Join]) -> tuple[Block, list[Join]]:
+    """The body and joins of a loop whose rounds do nothing unless the condition holds."""
+    inner = [Join(like(x.result), x.second, x.current and flow_of(x.current)) for x in joins]
+    outer = [x._replace(second=flow_of(y.result)) for x, y in zip(joins, inner, strict=True)]
+    return [If(condition, body, [], inner)], outer

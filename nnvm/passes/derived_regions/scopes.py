@@ -55,7 +55,7 @@ def bounds_of(loop: Loop) -> tuple[Entry, Entry]:
     """Those of a `while` are known only after it."""
     if isinstance(loop, For):
         return loop.start, loop.stop
-    count = loop.joins[-1].result
+    count = loop.joins[-2].result
     assert isinstance(count, Node)
     return ZERO, count
 

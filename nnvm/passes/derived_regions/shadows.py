@@ -1,9 +1,7 @@
 """The cotangents of buffers. Additions wait, so that those of a stencil are made in one pass."""
 
 import functools
-import math
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnvm._core.graph.node import Entry
@@ -14,7 +12,8 @@ from nnvm.ir.regions.statements import Alias, Allocate, Block, Buffer, Load, Sto
 from nnvm.ops import ufuncs
 from nnvm.ops.pieces import assemble
 from nnvm.ops.region import is_whole, new_value, whole, window_of
-from nnvm.ops.views import Window, broadcast_to
+from nnvm.ops.views import broadcast_to
+from nnvm.passes.derived_regions.padding import Padding, Share
 from nnvm.passes.derived_regions.primal import Primal
 from nnvm.passes.derived_regions.scopes import Scope
 from nnvm.passes.regions.tiny_arrays import MOST_ITEMS
@@ -31,7 +30,7 @@ class Shadows:
     """Those of one scope, whose way back is written to `block`.
 
     A buffer of this scope has no memory for its cotangent until that is needed. Of the changes
-    that wait, the clearings come first.
+    that wait, a clearing comes first.
     """
 
     def __init__(
@@ -39,9 +38,11 @@ class Shadows:
     ) -> None:
         self._primal, self._scope, self._parent, self._block = primal, scope, parent, block
         self._cotangents = primal.cotangents
+        self._start: Block = parent._start if parent else block
         self._memory: dict[Buffer, Buffer] = {} if parent else dict(primal.growing_shadows)
+        self.borrowed: dict[Buffer, Buffer] = {}  # from the scopes around
         self.additions: defaultdict[Buffer, list[Addition]] = defaultdict(list)
-        self._clearings: defaultdict[Buffer, list[View]] = defaultdict(list)
+        self._clearings: dict[Buffer, View] = {}
 
     def _is_own(self, buffer: Buffer) -> bool:
         return self._primal.home_of(buffer) is self._scope
@@ -58,7 +59,8 @@ class Shadows:
         buffer = view.buffer
         view, cotangent = _without_repeats(view, cotangent)
         if buffer in self._primal.aliases_by_buffer:
-            self._add_now(view, [cotangent], self.memory_of(buffer))
+            share = Share(view, self._cotangents.encoded(cotangent, buffer))
+            self._add_now(share, self.memory_of(buffer))
             return
         self.additions[buffer].append(Addition(view, cotangent))
         if len(self.additions[buffer]) > _MOST_WAITING:
@@ -80,19 +82,28 @@ class Shadows:
         if is_overwritten and is_alias:
             self._store(view, shadow, self._nothing(view))
         elif is_overwritten:
-            self._clearings[buffer].append(view)
+            self._clearings[buffer] = view
         return self._cotangents.decoded(value, buffer)
 
     def release(self, buffer: Buffer) -> Cotangent | None:
         """The cotangent of what one of this scope's buffers starts with."""
-        additions, clearings = self.additions[buffer], self._clearings[buffer]
-        if self.is_blank(buffer) and all(is_whole(x.view) for x in additions):
+        if self.is_blank(buffer) and all(is_whole(x.view) for x in self.additions[buffer]):
             parts = [x.cotangent for x in self.additions.pop(buffer)]
             return self._cotangents.total(parts) if parts else None
-        views = [*clearings, *(x.view for x in additions)]
-        if any(window_of(view) is None for view in views) or not self._is_dense(buffer):
-            self.memory_of(buffer)
-        return self._cotangents.decoded(self._gathered(buffer, self._memory.get(buffer)), buffer)
+        if self.is_blank(buffer):
+            contents, left = self._first_contents(buffer)
+            if not left:
+                return self._cotangents.decoded(contents, buffer)
+            self._allocate(buffer, contents, left)
+        return self._cotangents.decoded(self._load(whole(buffer), self.memory_of(buffer)), buffer)
+
+    def in_place(self, buffer: Buffer) -> Buffer | None:
+        """The memory that its cotangent has anyway, if that is no pointer and holds no marks."""
+        if self.is_blank(buffer) or self._cotangents.has_mask(buffer):
+            return None
+        shadow = self.memory_of(buffer)
+        is_own = any(isinstance(x, Allocate) and x.buffer is shadow for x in self._block)
+        return shadow if is_own else None
 
     def forget(self, buffer: Buffer) -> None:
         self.additions.pop(buffer, None)
@@ -121,15 +132,12 @@ class Shadows:
         if alias := self._primal.aliases_by_buffer.get(buffer):
             return self._alias_of(alias, self.memory_of(alias.view.buffer))
         if self.is_blank(buffer):
-            is_gathered = self._is_dense(buffer)
-            contents = self._gathered(buffer, None) if is_gathered else self._nothing(whole(buffer))
-            self._memory[buffer] = Buffer(buffer.dtype, buffer.shape)
-            self._block.append(Allocate(self._memory[buffer], contents))
+            self._allocate(buffer, *self._first_contents(buffer))
         if self._is_own(buffer):
             shadow = self._memory[buffer]
         else:
             assert self._parent is not None
-            shadow = self._parent.memory_of(buffer)
+            shadow = self.borrowed[buffer] = self._parent.memory_of(buffer)
         self._apply(buffer, shadow)
         return shadow
 
@@ -142,71 +150,74 @@ class Shadows:
             self._block.append(Alias(self._memory[alias.buffer], alias.view._replace(buffer=base)))
         return self._memory[alias.buffer]
 
-    def _apply(self, buffer: Buffer, shadow: Buffer) -> None:
-        fixed = [x.view for x in self.additions[buffer] if window_of(x.view) is not None]
-        is_stencil = sum(math.prod(x.shape) for x in fixed) >= buffer.size > MOST_ITEMS
-        if is_stencil and all(window_of(x) is not None for x in self._clearings[buffer]):
-            self._store(whole(buffer), shadow, self._gathered(buffer, shadow))
-        affines, clearings = self._primal.affines, self._clearings.pop(buffer, [])
-        groups = self.grouped(self.additions.pop(buffer, []))
-        if len(clearings) == len(groups) == 1 and are_same(clearings[0], groups[0][0], affines):
-            self._store(clearings[0], shadow, self.sum(groups[0][1], buffer))
-            return
-        for view in clearings:
-            self._store(view, shadow, self._nothing(view))
-        for view, parts in groups:
-            self._add_now(view, parts, shadow)
-
-    def grouped(self, additions: Sequence[Addition]) -> list[tuple[View, list[Cotangent]]]:
+    def shares_of(self, buffer: Buffer) -> list[Share]:
+        """What waits to be added to it, summed for each view."""
         groups: dict[object, tuple[View, list[Cotangent]]] = {}
-        for view, cotangent in additions:
+        for view, cotangent in self.additions[buffer]:
             key = view.moves, view.shape, *map(self._primal.affines.__getitem__, view.starts)
             groups.setdefault(key, (view, []))[1].append(cotangent)
-        return list(groups.values())
+        return [Share(view, self._sum(parts, buffer)) for view, parts in groups.values()]
 
-    def _is_dense(self, buffer: Buffer) -> bool:
-        """Whether what waits at fixed places is worth a pass over the whole of it."""
-        views = [*self._clearings[buffer], *(x.view for x in self.additions[buffer])]
-        size = sum(math.prod(x.shape) for x in views if window_of(x) is not None)
-        return buffer.size <= MOST_ITEMS or 4 * size >= buffer.size
-
-    def _gathered(self, buffer: Buffer, shadow: Buffer | None) -> Entry:
-        """Its contents after the changes at fixed places, which then no longer wait."""
-        nothing, additions = self._cotangents.nothing(buffer), self.additions[buffer]
-        self.additions[buffer] = [x for x in additions if window_of(x.view) is None]
-        clearings = self._clearings.pop(buffer, [])
-        terms = []
-        if shadow is not None and not any(map(is_whole, clearings)):
-            contents = self._load(whole(buffer), shadow)
-            for view in clearings:
-                windows = [window_of(view)]
-                contents = assemble(
-                    contents, self._nothing(view), shape=buffer.shape, windows=windows
-                )
-            terms.append(contents)
-        # Windows that differ only in their fixed indices cannot overlap.
-        layers: defaultdict[object, dict[Window, Entry]] = defaultdict(dict)
-        for view, parts in self.grouped(additions):
-            if is_whole(view):
-                terms.append(self.sum(parts, buffer))
-            elif (window := window_of(view)) is not None:
-                pattern = view.shape, *(x if x[0] >= 0 else None for x in window)
-                layers[pattern][window] = self.sum(parts, buffer)
-        terms += [
-            assemble(nothing, *x.values(), shape=buffer.shape, windows=x) for x in layers.values()
-        ]
-        return functools.reduce(ufuncs.add, terms) if terms else self._nothing(whole(buffer))
-
-    def sum(self, parts: list[Cotangent], buffer: Buffer) -> Entry:
+    def _sum(self, parts: list[Cotangent], buffer: Buffer) -> Entry:
         if len({part.mask for part in parts}) == 1:
             parts = [self._cotangents.total(parts)]
         return functools.reduce(ufuncs.add, [self._cotangents.encoded(x, buffer) for x in parts])
 
+    def _padding(self, buffer: Buffer) -> Padding:
+        """What it holds no longer waits."""
+        padding = Padding(self.shares_of(buffer), self._cotangents.has_mask(buffer))
+        padding.store(self._cotangents.nothing(buffer), self._start, self._block)
+        del self.additions[buffer]
+        return padding
+
+    def _first_contents(self, buffer: Buffer) -> tuple[Entry, list[Share]]:
+        """The sum of what waits for a blank one, and the shares that are better added in place."""
+        padding, nothing = self._padding(buffer), self._cotangents.nothing(buffer)
+        terms, left = padding.terms(self._block), list[Share]()
+        pieces: list[Share] = []
+        for share in sorted(padding.left, key=lambda x: -x.value.type.size):
+            is_apart = all(are_apart(share.view, x.view, self._primal.affines) for x in pieces)
+            if is_whole(share.view):
+                terms.append(share.value)
+            elif window_of(share.view) is not None and is_apart and not terms:
+                pieces.append(share)
+            else:
+                left.append(share)
+        if pieces:
+            values, windows = [x.value for x in pieces], [window_of(x.view) for x in pieces]
+            terms.append(assemble(nothing, *values, shape=buffer.shape, windows=windows))
+        return functools.reduce(ufuncs.add, terms) if terms else self._nothing(whole(buffer)), left
+
+    def _allocate(self, buffer: Buffer, contents: Entry, left: list[Share]) -> None:
+        if buffer.size <= MOST_ITEMS:  # Without stores, it can stay in registers.
+            for share in [x for x in left if window_of(x.view) is not None]:
+                nothing, windows = self._cotangents.nothing(buffer), [window_of(share.view)]
+                contents += assemble(nothing, share.value, shape=buffer.shape, windows=windows)
+            left = [x for x in left if window_of(x.view) is None]
+        shadow = self._memory[buffer] = Buffer(buffer.dtype, buffer.shape)
+        self._block.append(Allocate(shadow, contents))
+        for share in left:
+            self._add_now(share, shadow)
+
+    def _apply(self, buffer: Buffer, shadow: Buffer) -> None:
+        if not (self.additions.get(buffer) or self._clearings.get(buffer)):
+            return
+        padding = self._padding(buffer)
+        left = padding.left
+        if view := self._clearings.pop(buffer, None):
+            refill = next((x for x in left if are_same(x.view, view, self._primal.affines)), None)
+            self._store(view, shadow, refill.value if refill else self._nothing(view))
+            left = [x for x in left if x is not refill]
+        for share in left:
+            self._add_now(share, shadow)
+        if terms := padding.terms(self._block):
+            self._add_now(Share(whole(buffer), functools.reduce(ufuncs.add, terms)), shadow)
+
     def _nothing(self, view: View) -> Entry:
         return broadcast_to(self._cotangents.nothing(view.buffer), shape=view.shape)
 
-    def _add_now(self, view: View, parts: list[Cotangent], shadow: Buffer) -> None:
-        self._store(view, shadow, self._load(view, shadow) + self.sum(parts, view.buffer))
+    def _add_now(self, share: Share, shadow: Buffer) -> None:
+        self._store(share.view, shadow, self._load(share.view, shadow) + share.value)
 
     def _load(self, view: View, shadow: Buffer) -> Entry:
         value, is_safe = new_value(shadow.dtype, view.shape), self._primal.is_safe(view)

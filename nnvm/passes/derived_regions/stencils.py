@@ -33,11 +33,11 @@ class Deferral:
             return
         if any(primal.base_of(x) is buffer for x in self._body.written):
             return
-        groups = sweep.shadows.grouped(sweep.shadows.additions[buffer])
-        slices = [found for view, _ in groups if (found := self._slice_of(view))]
+        shares = sweep.shadows.shares_of(buffer)
+        slices = [found for view, _ in shares if (found := self._slice_of(view))]
         offsets = {(dim, primal.affines[view.starts[dim]]) for view, dim in slices}
-        values = [sweep.shadows.sum(parts, buffer) for _, parts in groups]
-        if len(slices) < len(groups) or len(offsets) < 2 or len(set(values)) > _MOST_ARRAYS:
+        values = [share.value for share in shares]
+        if len(slices) < len(shares) or len(offsets) < 2 or len(set(values)) > _MOST_ARRAYS:
             return
         sweep.shadows.forget(buffer)
         for (view, _), value in zip(slices, values, strict=True):

@@ -26,6 +26,7 @@ from nnvm.passes.derived_regions.primal import Primal
 from nnvm.passes.derived_regions.recall import Recall
 from nnvm.passes.derived_regions.scopes import BEFORE_ALL, Scope
 from nnvm.passes.derived_regions.shadows import Shadows
+from nnvm.passes.regions.tiny_arrays import MOST_ITEMS
 
 # Appends the way back through a loop or branch, and gives what takes its place on the way forward.
 Reverse = Callable[["Sweep", Compound], Block]
@@ -96,17 +97,30 @@ class Sweep:
         given = [self.take(x) if x in active else None for x in node.outputs]
         if not any(given):
             return
-        array = node.inputs[0].node
-        is_loaded = array in self.primal.loads and self.primal.scopes.homes[array] is self.scope
-        if node.op is view_op and is_loaded and given[0]:
-            self._slices[array].append((node, given[0]))
+        if node.op is view_op and given[0] and self._takes_slice(node, given[0]):
             return
         pulled = pull_node(node, given, [x in active for x in node.inputs])
         for x, part in zip(node.inputs, pulled, strict=True):
             if part is not None and x in active:
                 part = part if part.value.type == x.type else fit_cotangent(part, x)
                 attribute_to(part.value, node.source)
-                self.add(x, part)
+                self.add(x, self._simplified(part))
+
+    def _takes_slice(self, node: Node, cotangent: Cotangent) -> bool:
+        """It is added to a part of a shadow, as if the slice had been loaded from memory."""
+        (array,), primal = node.inputs, self.primal
+        if array in primal.loads and primal.scopes.homes[array.node] is self.scope:
+            self._slices[array].append((node, cotangent))
+        elif node.type.size < array.type.size > MOST_ITEMS:
+            holder = whole(primal.holder_of(array))
+            self.add(through(holder, node.attrs["window"], node.shape), cotangent)
+        else:
+            return False
+        return True
+
+    def _simplified(self, part: Cotangent) -> Cotangent:
+        rewrite = self.primal.simplified
+        return Cotangent(rewrite(part.value), part.mask and rewrite(part.mask))
 
     def _reverse(self, statement: Statement) -> None:
         primal = self.primal

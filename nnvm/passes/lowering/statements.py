@@ -84,7 +84,7 @@ class Statements:
                     result, writer.load(memory.address(view), result.dtype, statement.is_safe)
                 )
             case Store(view, value):
-                writer.store(memory.address(view), values.parts(value))
+                writer.store(memory.address(view), values.parts(value), view.buffer.is_log)
             case Check() if memory.lane is None and self._may_count_from_end(statement):
                 self._check_either_end(statement)
             case Check(holds, reported, describe):
@@ -241,13 +241,19 @@ class Statements:
 
     def _while(self, loop: While) -> None:
         initial, marks = self._flows(loop.joins, [join.first for join in loop.joins]), self._open()
+        zero = self._writer.integer(0)
         self._writer.begin_loop()
         phis = self._begin_rounds(loop, initial)
+        count = self._writer.shared_count(zero) if loop.longest else None
         self._block(loop.test)
         self._writer.leave_unless(self._values.one(loop.condition))
         self._block(loop.body)
         self._poll(self._plan.costs.of_round(loop, nested=False))
+        if count is not None:
+            self._writer.count_round(count)
         self._end_rounds(loop, phis, marks)
+        if loop.longest and count is not None:
+            self._values.bind(loop.longest, [self._writer.result(count)])
 
     def _for(self, loop: For, bounds: tuple[int, int] | None = None) -> None:
         writer, memory, costs = self._writer, self._memory, self._plan.costs

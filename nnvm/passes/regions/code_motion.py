@@ -58,6 +58,8 @@ class _Motion:
             self._use([statement.condition], last)
         self.block(statement.blocks[-1], last)
         self._use(seconds, last)
+        if isinstance(statement, While) and statement.longest:
+            self._floors[statement.longest] = len(path)
         self._floors.update(
             {x.result: len(path) for x in statement.joins if isinstance(x.result, Node)}
         )

@@ -102,11 +102,14 @@ class Planner(Transformer):
         assert isinstance(loop, For)
         if obstacle := self._obstacle_to_lanes(body):
             self._note(loop, obstacle)
-        elif self.costs.with_lanes(loop) < _LANES_GAIN * self.costs.of_round(loop):
+        elif not loop.is_chunked and self.costs.with_lanes(
+            loop
+        ) < _LANES_GAIN * self.costs.of_round(loop):
             loop = replace(loop, body=_changed(loop.body, _without_lanes), has_lanes=True)
         has_enough = loop.most_rounds >= 2 and self._work(loop) >= _SHARED_WORK / 4
         if has_enough and not loop.joins and all(map(_runs_in_thread, body.statements)):
             is_few = loop.most_rounds < 8 and any(_takes_threads(x) for x in body.statements)
+            is_few &= not loop.is_chunked
             if not is_few:
                 loop = replace(loop, body=_changed(loop.body, _without_threads), has_threads=True)
         return loop

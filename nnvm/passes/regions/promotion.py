@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from nnvm._core.graph.node import Entry, Node
-from nnvm.ir.regions.accesses import are_apart, are_same
+from nnvm.ir.regions.accesses import are_apart, are_same, spans_of
 from nnvm.ir.regions.affine import Affine, Affines
 from nnvm.ir.regions.aliases import Aliases
 from nnvm.ir.regions.statements import (
@@ -14,6 +14,7 @@ from nnvm.ir.regions.statements import (
     If,
     Join,
     Load,
+    Loop,
     Reserve,
     Statement,
     Store,
@@ -120,10 +121,23 @@ class _Promoter(Transformer):
                     for statement, access in uses
                     if is_written and (is_stored or access.is_write) and statement not in group
                 ]
-                if all(are_apart(group[0].view, other, self._affines) for other in others):
+                if all(self._are_apart(group[0].view, other, body.loop) for other in others):
                     taken[key] = group[0]
                     self._items.update(dict.fromkeys(group, key))
         return taken
+
+    def _are_apart(self, own: View, other: View, loop: Loop) -> bool:
+        """In every round."""
+        affines = self._affines
+        if are_apart(own, other, affines) or not isinstance(loop, For):
+            return are_apart(own, other, affines)
+        ends = affines[loop.start], affines[loop.stop] - 1
+        for start, (low, high) in zip(own.starts, spans_of(other, affines), strict=True):
+            for gap in (low - affines[start], affines[start] - high):
+                least = gap.substituted(loop.counter, ends[gap.terms.get(loop.counter, 0) < 0])
+                if not least.terms and least.constant > 0:
+                    return True
+        return False
 
 
 def carry_stores(body: Block, aliases: Aliases) -> Block:

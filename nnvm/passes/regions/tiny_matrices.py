@@ -1,6 +1,7 @@
 """Products, inverses and determinants of tiny matrices, as scalar operations."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -30,12 +31,14 @@ def items_of(node: Node, operands: list[list[Entry]], checks: Block) -> list[Ent
         return None
     if node.op is linalg.det:
         return [_determinant(matrices[0])]
+    if node.op is linalg.cofactors:
+        return _cofactors(matrices[0])
     if node.op is linalg.inv:
         identity = np.eye(len(matrices[0]), dtype=node.dtype)
         matrices.append([list(map(as_entry, row)) for row in identity])
     elif node.op is not linalg.solve:
         return None
-    return _solution(node, *matrices, checks=checks) if node.attrs["raises"] else None
+    return _solution(node, *matrices, checks=checks)
 
 
 def sum_as_numpy(terms: list[Entry]) -> Entry:
@@ -87,16 +90,30 @@ def _determinant(rows: Rows) -> Entry:
     return product + as_entry(product.dtype.type(0))
 
 
+def _cofactors(rows: Rows) -> list[Entry]:
+    """Each from its own minor, which holds for a singular matrix too."""
+    found = []
+    for i, j in itertools.product(range(len(rows)), repeat=2):
+        minor = [row[:j] + row[j + 1 :] for row in rows[:i] + rows[i + 1 :]]
+        value = _determinant(minor) if minor else as_entry(rows[0][0].dtype.type(1))
+        found.append(-value if (i + j) % 2 else value)
+    return found
+
+
 def _solution(node: Node, a: Rows, b: Rows, *, checks: Block) -> list[Entry]:
     size, zero = len(a), as_entry(node.dtype.type(0))
     rows = [left + right for left, right in zip(a, b, strict=True)]
     _eliminate(rows)
     pivots = [ufuncs.not_equal(row[k], zero) for k, row in enumerate(rows)]
-    describe = at_line_of(node, lambda _: LinAlgError(linalg.SINGULAR))
-    checks.append(Check(functools.reduce(ufuncs.logical_and, pivots), ZERO, describe))
+    is_regular = functools.reduce(ufuncs.logical_and, pivots)
+    if node.attrs["raises"]:
+        describe = at_line_of(node, lambda _: LinAlgError(linalg.SINGULAR))
+        checks.append(Check(is_regular, ZERO, describe))
     for k in reversed(range(size)):
         for n in range(size, len(rows[k])):
             for later in range(k + 1, size):
                 rows[k][n] = rows[k][n] - rows[k][later] * rows[later][n]
             rows[k][n] = rows[k][n] / rows[k][k]
-    return [entry for row in rows for entry in row[size:]]
+    items = [entry for row in rows for entry in row[size:]]
+    undefined = as_entry(node.dtype.type(np.nan))
+    return items if node.attrs["raises"] else [where(is_regular, x, undefined) for x in items]

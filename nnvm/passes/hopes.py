@@ -1,0 +1,26 @@
+"""What a plan may count on, where its caller can plan again once that turns out to be false.
+
+The code for the other case is then written only for the few functions that need it.
+"""
+
+import enum
+
+
+class Hope(enum.Enum):
+    SMALL_LOGS = enum.auto()  # No log outgrows the budget, so there are no checkpoints.
+    SHORT_LOOPS = enum.auto()  # An inner `while` has few rounds, so each lane can log its own.
+
+
+class HopeDashed(BaseException):
+    def __init__(self, hope: Hope) -> None:
+        self.hope = hope
+
+
+class Dasher:
+    """What a check of a hope raises with."""
+
+    def __init__(self, hope: Hope) -> None:
+        self._hope = hope
+
+    def __call__(self, reported: int) -> HopeDashed:
+        return HopeDashed(self._hope)
