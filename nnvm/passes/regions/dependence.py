@@ -37,7 +37,7 @@ class Dependence:
     def conflicts(self) -> Iterator[Conflict]:
         accesses, budget = self._body.accesses, _MOST_PAIRS
         for buffer in self._body.written:
-            if self._is_private(buffer):
+            if buffer.is_log or self._is_private(buffer):
                 continue
             writes = [(statement, x.view) for statement, x in accesses[buffer] if x.is_write]
             for other, uses in accesses.items():

@@ -6,7 +6,16 @@ from functools import cached_property
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm.ir.regions.accesses import Access, accesses_of
-from nnvm.ir.regions.statements import Buffer, Loop, Statement, Target, targets_of, walk
+from nnvm.ir.regions.statements import (
+    Buffer,
+    Compound,
+    Loop,
+    Statement,
+    Target,
+    entries_in,
+    targets_of,
+    walk,
+)
 from nnvm.passes.regions.values import is_harmless, nodes_of, own_entries, post_order
 
 
@@ -39,6 +48,20 @@ class LoopBody:
         entries = [x for statement in self.statements for x in own_entries(statement)]
         seconds = [join.second for join in self.loop.joins if isinstance(join.second, Entry)]
         return nodes_of([*entries, *seconds, *self.loop.operands()])
+
+    @cached_property
+    def readers(self) -> dict[Node, list[Node]]:
+        """The operations on each value, and the variables of the inner joins that it flows into."""
+        found = defaultdict(list)
+        for node in self.nodes:
+            for x in node.inputs:
+                found[x.node].append(node)
+        for join in (
+            x for each in self.statements if isinstance(each, Compound) for x in each.joins
+        ):
+            for x in (*entries_in(join.first), *entries_in(join.second)):
+                found[x.node] += [y for y in (join.current, join.result) if isinstance(y, Node)]
+        return dict(found)
 
     def are_invariant(self, entries: Iterable[Entry]) -> bool:
         """Whether they can be computed before the loop."""

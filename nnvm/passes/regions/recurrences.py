@@ -78,7 +78,7 @@ def reduction_of(join: Join, body: LoopBody) -> Op | None:
     if not isinstance(join.current, Node) or not isinstance(join.second, Entry):
         return None
     inner = [x for each in body.statements if isinstance(each, Compound) for x in each.joins]
-    totals = _reached(join.current, body, inner)
+    totals = _reached(join.current, body)
     ops = {node.op for node in totals if node.inputs and node.op is not where}
     ops = {ufuncs.add if op is ufuncs.subtract else op for op in ops}
     if len(ops) != 1 or join.second not in totals:
@@ -96,16 +96,18 @@ def reduction_of(join: Join, body: LoopBody) -> Op | None:
     return op if is_whole and is_linear and totals.isdisjoint(escapes) else None
 
 
-def _reached(start: Node, body: LoopBody, joins: list[Join]) -> set[Node]:
-    reached, count = {start}, 0
-    while count != len(reached):
-        count = len(reached)
-        for node in body.nodes:
-            if not reached.isdisjoint(node.inputs):
+def _reached(start: Node, body: LoopBody) -> set[Node]:
+    """Empty as soon as it comes to an operation that no reduction has."""
+    reached, pending = {start}, [start]
+    while pending:
+        for node in body.readers.get(pending.pop(), ()):
+            if node.inputs and node.op not in (*_EXACT, ufuncs.subtract, where):
+                return set()
+            if node.op is ufuncs.multiply and node.dtype.kind not in _EXACT[ufuncs.multiply]:
+                return set()
+            if node not in reached:
                 reached.add(node)
-        for join in joins:
-            if not reached.isdisjoint([*entries_in(join.first), *entries_in(join.second)]):
-                reached.update(x for x in (join.current, join.result) if isinstance(x, Node))
+                pending.append(node)
     return reached
 
 
