@@ -1,7 +1,7 @@
 """Simulates a ripple on a square drum with a stencil that assigns to slices.
 
-The same loop runs as plain NumPy, and compiled. A gradient through `nnvm.scan` then tells how the
-height at the centre depends on the wave's speed.
+The same loop runs as plain NumPy, and compiled. Its gradient then tells how the height at the
+centre depends on the wave's speed.
 """
 
 import argparse
@@ -36,15 +36,6 @@ def run_loop(speed: float, start: Array, steps: int) -> float:
     return centre(height)
 
 
-def run_scan(speed: float, start: Array, steps: int) -> float:
-    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        advance(*state, speed)
-        return state, None
-
-    (height, _), _ = nnvm.scan(step, (start, np.zeros_like(start)), length=steps)
-    return centre(height)
-
-
 def report(name: str, run: Callable[..., float], *args: object) -> None:
     began = time.perf_counter()
     value = run(*args)
@@ -64,7 +55,7 @@ def main(side: int, steps: int) -> None:
     report("jit", nnvm.jit(run_loop), SPEED, start, steps)
     print("Its derivative by the speed:")
     report("differences", by_differences, 1e-6)
-    report("grad", nnvm.grad(run_scan), SPEED, start, steps)
+    report("grad", nnvm.grad(run_loop), SPEED, start, steps)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,12 @@ def check_wave(script):
     assert_allclose(float(rows["grad"][0]), float(rows["differences"][0]), rtol=1e-6)
 
 
+def check_inversion(script):
+    rows = rows_of(script, "--cells", "30", "--shots", "6", "--iterations", "15")
+    assert float(rows["misfit"][2]) < 0.01 * float(rows["misfit"][0])
+    assert float(rows["error"][2]) < 0.6 * float(rows["error"][0])
+
+
 def check_dynamics(script):
     rows = rows_of(script, "--side", "4", "--steps", "3")
     assert rows["Python"][0] == rows["first"][0] == rows["again"][0]
@@ -69,6 +75,7 @@ CHECKS = {
     "fit_an_ode.py": check_ode_fit,
     "molecular_dynamics.py": check_dynamics,
     "reaction_diffusion.py": check_reaction_diffusion,
+    "recover_wave_speed.py": check_inversion,
     "train_on_digits.py": check_digits,
     "wave_stencil.py": check_wave,
 }

@@ -68,8 +68,8 @@ class Mapped(CompiledFunction):
 
         tokens = [body.token] if body.token and body.token is not trace.effects else []
         stacks = batch_graph([*outputs, *tokens], batches, sizes[0])
-        if tokens:  # A loop raises its errors even if nothing uses its results.
-            trace.effects = trace.to_primitives(all_(stacks[-1] or tokens[0]))
+        if tokens:
+            trace.hooks.await_token(trace.to_primitives(all_(stacks[-1] or tokens[0])))
         found = zip(outputs, stacks, strict=False)
 
         def place(_: Any, axis: int | None) -> Any:

@@ -38,12 +38,17 @@ class Formula(Protocol):
 
 
 class Arrays:
-    """`formulas` have to be computed before what they read changes, or a block begins."""
+    """`formulas` have to be computed before what they read changes, or a block begins.
 
-    def __init__(self, recorder: Recorder, numbers: Numbers) -> None:
-        self.recorder, self.numbers = recorder, numbers
+    The region of a transformed function is a value in the `enclosing` one, if there is one.
+    """
+
+    def __init__(self, recorder: Recorder, numbers: Numbers, enclosing: "Arrays | None") -> None:
+        self.recorder, self.numbers, self.enclosing = recorder, numbers, enclosing
         self.indexer = Indexer(recorder, numbers)
         self.formulas: weakref.WeakValueDictionary[int, Formula] = weakref.WeakValueDictionary()
+        self.copies_from_outside: dict[Buffer, Memory] = {}
+        self._aliases: set[Buffer] = set()
         self.pointers: set[Buffer] = set()  # which may be the memory of any other buffer
 
     # From tracers to views, and back.
@@ -51,11 +56,34 @@ class Arrays:
     def is_in_memory(self, memory: Memory) -> bool:
         return memory in self.recorder.buffers or memory.serial <= self.recorder.scopes[-1].serial
 
+    def is_held_outside(self, memory: Memory) -> bool:
+        is_copy = memory in self.copies_from_outside.values()
+        return self.enclosing is not None and not is_copy and self.enclosing.is_in_memory(memory)
+
+    def _read_outside(self, memory: Memory, path: Path) -> Entry:
+        """From the enclosing region, ahead of this one."""
+        outer = self.enclosing
+        assert outer is not None
+        outer.recorder.inner = None
+        try:
+            view = outer.view_at(memory, path)
+            return outer.load(view, Window.of(view).is_safe)
+        finally:
+            outer.recorder.inner = self.recorder
+
+    def _copy_from_outside(self, memory: Memory, path: Path) -> Memory:
+        trace, contents = self.recorder.trace, self._read_outside(memory, path)
+        copy = Memory(trace.to_primitives, contents.type, contents, self.recorder.scopes[0].serial)
+        self.copies_from_outside[self.recorder.buffer_of(copy)] = copy
+        return copy
+
     def window_of(self, tracer: Tracer) -> Window:
         tracer._check_read()
         return Window.of(self.view_at(tracer._own_memory(), tracer._steps()))
 
     def view_at(self, memory: Memory, path: Path) -> View:
+        if self.is_held_outside(memory):
+            return self._view_of_outer(memory, path)
         view = whole(self.recorder.buffer_of(memory))
         for depth, step in enumerate(path, 1):
             if isinstance(step, Strided):
@@ -67,6 +95,21 @@ class Arrays:
             else:
                 view = self._indexed(view, step)
         return view
+
+    def _view_of_outer(self, memory: Memory, path: Path) -> View:
+        """This region gets a copy of what the enclosing one has placed, and may only read it."""
+        recorder = self.recorder
+        placed = {n: step.view for n, step in enumerate(path) if isinstance(step, Placed)}
+        last = max(placed, default=-1)
+        if placed and (copy := self.copies_from_outside.get(placed[last].buffer)):
+            return self.view_at(copy, path[last:])
+        if placed and placed[last].buffer in self._aliases:
+            recorder.refuse("it indexes a reshaped array from outside a transform")
+        outer_path = path[: last + 1]
+        copy = recorder.per_region(
+            (memory, outer_path), lambda: self._copy_from_outside(memory, outer_path)
+        )
+        return self.view_at(copy, path[last + 1 :])
 
     def _reshaped(self, memory: Memory, path: Path, view: View) -> Buffer:
         recorder, shape = self.recorder, path[-1].shape
@@ -82,6 +125,7 @@ class Arrays:
         home.statements.append(Alias(alias, view))
         home.known[key] = alias
         self.pointers.add(alias)
+        self._aliases.add(alias)
         return alias
 
     def _indexed(self, view: View, step: Indexed) -> View:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from nnvm._core.graph.node import Entry, Fusion, Node, attribute_to
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.source import user_source
-from nnvm.frontend.control.recorder import Recorder
+from nnvm.frontend.context import TraceContext
+from nnvm.frontend.control.arrays import Arrays
 from nnvm.frontend.control.repeating import MOST_WRITERS, Draws, Histories, Piece
 from nnvm.frontend.control.signals import NeedsPython
 from nnvm.frontend.memory import Memory
@@ -16,6 +17,7 @@ from nnvm.ir.regions.aliases import Aliases
 from nnvm.ir.regions.statements import (
     Block,
     Buffer,
+    Check,
     Compound,
     Load,
     Region,
@@ -32,7 +34,7 @@ from nnvm.ir.regions.statements import (
 from nnvm.ir.sources import variable
 from nnvm.ops.elementwise import stop_gradient
 from nnvm.ops.hazards import is_mark
-from nnvm.ops.region import TRUE, integer, new_value, region, whole
+from nnvm.ops.region import TRUE, ZERO, integer, new_value, region, whole
 from nnvm.ops.views import as_weak
 
 
@@ -40,8 +42,9 @@ class Closing:
     """`values` are the entries from outside, other than the arrays that have buffers."""
 
     def __init__(
-        self, recorder: Recorder, results: Sequence[Entry | View], histories: Histories
+        self, arrays: Arrays, results: Sequence[Entry | View], histories: Histories
     ) -> None:
+        recorder, self._enclosing = arrays.recorder, arrays.enclosing
         self._recorder, self._trace, self._histories = recorder, recorder.trace, histories
         self._body, self._results = recorder.scopes[0].statements, results
         self.statements = list(walk(self._body))
@@ -54,6 +57,8 @@ class Closing:
         self.written = frozenset[Buffer]().union(*map(self._aliases.roots, stored))
         if any(self._aliases.may_meet(x, y) for x in recorder.copies for y in stored):
             recorder.refuse("it writes to an array that another variable or a list may hold too")
+        if not self.written.isdisjoint(arrays.copies_from_outside):
+            recorder.refuse("a transformed function in a loop writes to an array from outside")
         self._stored_directly = stored
         if histories.count(self._body) > MOST_WRITERS:
             raise NeedsPython("it uses a list that many loops have grown")
@@ -122,7 +127,7 @@ class Closing:
         outputs = self._add_nodes(Piece(body, operands))
         for position, output in zip(updated, outputs, strict=False):
             recorder.inputs[inputs[position]].replace(output)  # type: ignore[index]
-        trace.block_serial = -1
+        trace.block_serial = self._enclosing.recorder.scopes[-1].serial if self._enclosing else -1
         return self._stand_ins(outputs[len(outputs) - len(results) :])
 
     def _add_nodes(self, piece: Piece) -> list[Entry]:
@@ -148,7 +153,7 @@ class Closing:
         node = region(*piece.operands, trace.effects or TRUE, body=piece.region)
         attribute_to(node, user_source())
         outputs = list(map(trace.to_primitives, node.outputs))
-        trace.effects = outputs[-1]
+        await_token(trace, self._enclosing, outputs[-1])
         return outputs
 
     def _contents_of(self, memory: Memory) -> Entry:
@@ -185,6 +190,14 @@ class Closing:
             memories.append((result.buffer, memory))
             parts.append(tracer)
         return parts
+
+
+def await_token(trace: TraceContext[Tracer], enclosing: Arrays | None, token: Entry) -> None:
+    """So that a region raises its errors even if nothing uses its results."""
+    if enclosing is None or len(trace.bodies) > enclosing.recorder.body_count:
+        trace.effects = token
+    else:
+        enclosing.recorder.scopes[-1].statements.append(Check(token, ZERO, AssertionError))
 
 
 def _is_constant_view(node: Node) -> bool:

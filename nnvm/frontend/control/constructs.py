@@ -210,7 +210,7 @@ class Constructs:
                 recorder.check(holds, make_error)
                 recorder.scopes[-1].known["bound", holds] = True
 
-        if self._regions.arrays is not None:
+        if self._regions.is_recording:
             return check()
         with contextlib.suppress(NotCompilable):
             return self._regions.enclose(check)
@@ -251,11 +251,8 @@ class Constructs:
 
     def indexed(self, value: object) -> object:
         arrays = self._regions.arrays
-        if (
-            arrays is not None
-            and issubclass(type(value), list | tuple)
-            and self._regions.can_compile
-        ):
+        is_recording = self._regions.is_recording and self._regions.can_compile
+        if arrays is not None and is_recording and issubclass(type(value), list | tuple):
             return Table(arrays, value)  # type: ignore[arg-type]
         return value
 

@@ -18,6 +18,7 @@ from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control import varying
 from nnvm.frontend.control.arrays import Arrays
 from nnvm.frontend.control.calls import record_step
+from nnvm.frontend.control.closing import await_token
 from nnvm.frontend.control.constructs import Constructs
 from nnvm.frontend.control.draws import record_draw
 from nnvm.frontend.control.kinds import (
@@ -65,9 +66,9 @@ class Hooks:
     def run(self, function: Callable[[], Any]) -> Any:
         regions = self.regions
         is_whole = regions.mode in (Mode.WHOLE, Mode.SHARED)
-        if not is_whole or self._trace.transform_depth != regions.whole_depth or self.is_open:
+        if not is_whole or self._trace.transform_depth != regions.whole_depth or self.is_recording:
             return function()
-        if regions.is_suspended:
+        if not regions.can_compile:
             raise NeedsPython("its arrays may share memory")
         try:
             return self.regions.enclose(function)
@@ -96,15 +97,14 @@ class Hooks:
 
     @property
     def is_recording(self) -> bool:
-        return self.regions.arrays is not None and not self.regions.is_suspended
+        return self.regions.is_recording
 
-    @property
-    def is_suspended(self) -> bool:
-        return self.regions.is_suspended
+    def await_token(self, token: Entry) -> None:
+        await_token(self._trace, self.regions.arrays, token)
 
     def differentiated_inside(self, entry: Entry) -> list[Node]:
         """The variables of the open region may hold anything, as far as is known yet."""
-        if not (self.is_open and self.regions.is_differentiated):
+        if not (self.is_open and self._arrays.recorder.is_differentiated):
             return []
         slots = self._trace.stager.slots
         return [x for x in IndexedGraph([entry]).variables if x not in slots and x.type.is_inexact]
@@ -136,7 +136,7 @@ class Hooks:
     def in_region(self, action: Callable[[Arrays], Any], root: object) -> Any:
         if self.is_recording:
             return action(self._arrays)
-        if self.can_compile and not self.is_open:
+        if self.can_compile:
             with contextlib.suppress(NotCompilable):
                 return self.regions.enclose(lambda: action(self._arrays), root)
         self.refuse("it uses a list that a compiled loop has grown")
@@ -147,7 +147,7 @@ class Hooks:
         raise NeedsPython(cause)
 
     def record_step(self, steps: Steps, request: Request) -> object:
-        if self._trace.bodies or self.regions.is_suspended:
+        if self._trace.bodies or self.regions.is_suspended or self._arrays.enclosing:
             self.refuse("a transformed function has a step")
         is_draw = request.manner is Manner.DRAW
         if is_draw and (drawn := record_draw(self._arrays, request)) is not None:

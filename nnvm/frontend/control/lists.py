@@ -189,12 +189,13 @@ class _Store(NamedTuple):
 class GrowingList(Stateful):
     """Stands for a list from the first loop or branch that changes its length."""
 
-    __slots__ = ("__weakref__", "_is_frozen", "_layout", "_stores", "_trace", "length")
+    __slots__ = ("__weakref__", "_depth", "_is_frozen", "_layout", "_stores", "_trace", "length")
     _carried = ("length",)
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, trace: TraceContext[Tracer], layout: Layout) -> None:
         self._trace, self._layout, self._is_frozen = trace, layout, False
+        self._depth = trace.transform_depth
         self.length: Any = 0
         self._stores = [
             [self._new_store(x.dtype, x.shape), *[self._new_store(INDEX, ()) for _ in x.kinds[1:2]]]
@@ -217,12 +218,12 @@ class GrowingList(Stateful):
         return self._trace.control.in_region(action, self)
 
     def _buffer(self, arrays: Arrays, store: _Store, count: Entry = ZERO) -> Buffer:
+        if self._trace.transform_depth > self._depth:
+            arrays.recorder.refuse("a transformed function uses a list that a loop has grown")
         if store.own is not None:
             if count is not ZERO:
                 arrays.recorder.emit(Reserve(store.own, None, count, user_source()))
             return store.own
-        if self._trace.transform_depth:
-            arrays.recorder.refuse("a transformed function uses a list that a loop has grown")
         buffer = Buffer(store.dtype, (MOST_ROWS, *store.shape))
         arrays.recorder.emit(Reserve(buffer, store.address, count, user_source()))
         arrays.pointers.add(buffer)

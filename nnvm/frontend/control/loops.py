@@ -104,7 +104,7 @@ class Loops:
         self, iterable: object, body: Body, site: Site, root: object, key: Hashable
     ) -> Outcome:
         regions, skipped = self._regions, 0
-        is_entered, is_outermost = False, regions.arrays is None
+        is_entered, is_outermost = False, not regions.is_recording
 
         def trace(tracing: Tracing) -> Outcome:
             nonlocal is_entered
@@ -163,7 +163,7 @@ class Loops:
 
     def _nth(self, iterable: object, number: int) -> object:
         regions = self._regions
-        if regions.arrays is not None:
+        if regions.arrays is not None and regions.is_recording:
             return rounds_of(regions.arrays, iterable).nth(number)
         return nth_in_python(iterable, number)
 
@@ -190,7 +190,7 @@ class Loops:
                 self._spend()
                 outcome = self._going_on(body(item))
                 if outcome is not None and len(outcome.codes) > 1:
-                    if self._regions.arrays is not None or (is_stored and length <= _LONG):  # type: ignore[operator]
+                    if self._regions.is_recording or (is_stored and length <= _LONG):  # type: ignore[operator]
                         return self._guarded_rounds(outcome, iterator, body, site, root, key)
                     outcome = self._going_on(self.settled(outcome))
                 if outcome is not None:

@@ -51,10 +51,14 @@ class Recorder:
     it. From then on it has a buffer. `inputs` are the buffers of those from before the region.
 
     `copies` are buffers that share one array with another, which is right if none is written to.
+    `depth` counts the transforms around it. One inside it may open an `inner` region.
     """
 
     def __init__(self, trace: TraceContext[Tracer]) -> None:
         self.trace, self.facts = trace, Facts(_TapeSymbols(trace))
+        self.depth, self.body_count = trace.transform_depth, len(trace.bodies)
+        self.is_differentiated = trace.is_differentiating
+        self.inner: Recorder | None = None
         self.first_node = len(trace.to_primitives)
         self.hints: dict[Hashable, Any] = {}  # by the place of a loop, from its last tracing
         self.scopes = [Scope(trace.count, 0)]
@@ -67,14 +71,20 @@ class Recorder:
     # Blocks.
 
     def emit(self, statement: Statement) -> None:
+        self._check_no_inner()
         self.scopes[-1].statements.append(statement)
 
     def open(self, place: Hashable = None) -> Scope:
+        self._check_no_inner()
         if len(self.scopes) > _MOST_DEPTH:
             self.refuse(f"its blocks are nested more than {_MOST_DEPTH} deep")
         self.scopes.append(Scope(self.trace.count, self.facts.mark(), place))
         self.trace.block_serial = self.trace.count
         return self.scopes[-1]
+
+    def _check_no_inner(self) -> None:
+        if self.inner is not None:
+            self.inner.refuse("it uses a slice from outside a transform whose length varies")
 
     def close(self) -> None:
         scope = self.scopes.pop()

@@ -61,22 +61,24 @@ class Regions:
         self.arrays: Arrays | None = None
         self.count = 0  # of the regions in the graph
         self.depth = self.whole_depth = 0
-        self.is_differentiated, self.histories = False, Histories()
+        self.histories = Histories()
         self.is_folding = False  # whether constants are being computed in Python
         self._states: list[tuple[Hashable, State]] = []
         self._failed: dict[Hashable, NotCompilable] = {}
 
     @property
+    def is_recording(self) -> bool:
+        return self.arrays is not None and self.trace.transform_depth == self.arrays.recorder.depth
+
+    @property
     def is_suspended(self) -> bool:
         """A transform works on a graph, which may hold whole regions but no part of one."""
-        trace = self.trace
-        if self.arrays is not None:
-            return trace.transform_depth > self.depth
-        return not all(body.takes_regions for body in trace.bodies)
+        return self.arrays is not None and not self.is_recording
 
     @property
     def can_compile(self) -> bool:
-        return self.mode is not Mode.PYTHON and not (self.is_folding or self.is_suspended)
+        is_barred = self.is_folding or not all(body.takes_regions for body in self.trace.bodies)
+        return self.mode is not Mode.PYTHON and not is_barred
 
     def is_inside(self, entry: Entry) -> bool:
         """Whether it has no value until the open region runs."""
@@ -94,7 +96,8 @@ class Regions:
         review: Review | None = None,
     ) -> T:
         """Raises `NotCompilable`, with nothing changed, if the construct has to run in Python."""
-        trace, is_outermost = self.trace, self.arrays is None
+        trace, is_outermost = self.trace, not self.is_recording
+        enclosing, serial = self.arrays, trace.block_serial
         if failure := self._failed.get((key, is_outermost)):
             raise failure
         if is_outermost:
@@ -114,7 +117,9 @@ class Regions:
             failure = NotCompilable("it raises" if type(signal) is Raised else "it changes a list")
         finally:
             if is_outermost:
-                self.arrays, trace.block_serial = None, -1
+                self.arrays, trace.block_serial = enclosing, serial
+                if enclosing is not None:
+                    enclosing.recorder.inner = None
         swaps.undo()
         if isinstance(trace.failure, Restart):
             raise trace.failure
@@ -123,7 +128,7 @@ class Regions:
 
     def give_up(self, key: Hashable, failure: NotCompilable) -> None:
         """The construct has run in Python, and will do so each time that the trace meets it."""
-        self._failed[key, self.arrays is None] = failure.with_traceback(None)
+        self._failed[key, not self.is_recording] = failure.with_traceback(None)
 
     def report(
         self, key: Hashable, subject: str, failure: NotCompilable, is_slow: bool = False
@@ -142,13 +147,14 @@ class Regions:
     def _open(self) -> None:
         if asked_modes():
             raise NotCompilable("floating-point errors are set to raise")
-        recorder = Recorder(self.trace)
-        self.depth, self.is_differentiated = (
-            self.trace.transform_depth,
-            self.trace.is_differentiating,
-        )
-        self.arrays = Arrays(recorder, Numbers(recorder, self._choose_number))
-        self.trace.block_serial = self.trace.region_serial = self.trace.count
+        trace, recorder, enclosing = self.trace, Recorder(self.trace), self.arrays
+        if enclosing is None:
+            self.depth, trace.region_serial = recorder.depth, trace.count
+        else:
+            enclosing.materialize_all()
+            enclosing.recorder.inner = recorder
+        self.arrays = Arrays(recorder, Numbers(recorder, self._choose_number), enclosing)
+        trace.block_serial = trace.count
 
     def _until_lists_settle(
         self,
@@ -197,7 +203,7 @@ class Regions:
         recorder = self.arrays.recorder
         statements = recorder.scopes[-1].statements
         results = [whole(x) if isinstance(x, Buffer) else x for x in targets]
-        closing = Closing(recorder, results, self.histories) if is_outermost else None
+        closing = Closing(self.arrays, results, self.histories) if is_outermost else None
         if review is not None:
             statement = statements.pop()
             review(statement, closing)
@@ -244,7 +250,7 @@ class Regions:
                     return not holds
             return tracing.merge(condition, *paths)
 
-        is_outermost = self.arrays is None
+        is_outermost = not self.is_recording
         try:
             outcome = self.attempt(key, (if_true, if_false), site, trace_sides)
         except NotCompilable as failure:

@@ -352,7 +352,7 @@ class VaryingArray(Traced, ArrayInterface):
     def __setitem__(self, key: object, value: object) -> None:
         if self._base is not None:
             self._base._check_write()
-        if self._trace.control.is_suspended:
+        if self._trace.transform_depth > self._arrays.recorder.depth:
             raise InvalidValueError("a transformed function writes to an array from outside it")
         set_items(self._arrays, self._materialize(), key if type(key) is tuple else (key,), value)
 

@@ -39,7 +39,10 @@ def in_chunks(loop: For, shadows: Mapping[Buffer, Entry], count: int) -> Block:
     clearing = [Allocate(x, broadcast_to(zero, shape=x.shape)) for x, zero in shadows.items()]
     body = copier.block([*clearing, part])
 
-    parts = [*map(copier.buffer, shadows), *(copier.rewrite(x) for x in _results(loop))]
+    parts: list[Buffer | Entry] = [
+        *map(copier.buffer, shadows),
+        *(copier.rewrite(x) for x in _results(loop)),
+    ]
     stacks = [Buffer(x.dtype, (count, *x.shape)) for x in parts]
     for own, stack in zip(parts, stacks, strict=True):
         value = contents_of(own, body) if isinstance(own, Buffer) else own

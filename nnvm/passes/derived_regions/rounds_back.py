@@ -206,6 +206,6 @@ class RoundBack:
 
 def _guarded(condition: Entry, body: Block, joins: list[Join]) -> tuple[Block, list[Join]]:
     """The body and joins of a loop whose rounds do nothing unless the condition holds."""
-    inner = [Join(like(x.result), x.second, x.current and flow_of(x.current)) for x in joins]
+    inner = [Join(like(x.result), x.second, flow_of(x.current or x.result)) for x in joins]
     outer = [x._replace(second=flow_of(y.result)) for x, y in zip(joins, inner, strict=True)]
     return [If(condition, body, [], inner)], outer
