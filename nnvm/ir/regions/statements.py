@@ -357,7 +357,7 @@ class For(Statement):
     has_lanes: bool = False
     has_threads: bool = False
     tiled_steps: int = 0
-    is_chunked: bool = False  # Its rounds are there for threads to take.
+    is_chunked: bool = False  # Its rounds are independent, and are there for threads to take.
     is_rare: bool = False  # It stands in for a quicker copy, and gets no lanes.
 
     def operands(self) -> Sequence[Entry]:

@@ -17,16 +17,16 @@ from nnvm.passes.derived_regions.copying import Copier
 from nnvm.passes.derived_regions.procedures import contents_of, loaded
 
 _SHARED_WORK = 400_000  # from which threads pay
-_MOST_CHUNKS, _FEWEST_ROUNDS = 16, 4
-_COST_OF_A_SUM = 12  # for each item: clearing it, storing it and adding it
+_MOST_CHUNKS = 16
+_COST_OF_A_SUM = 40  # for each item: clearing it, storing it and adding it
 
 
 def count_chunks(rounds: float, work: float, items: int) -> int:
     """For a loop that does this much `work` in all, and adds to so many items."""
     if work < _SHARED_WORK:
         return 1
-    count = min(rounds / _FEWEST_ROUNDS, work / (_COST_OF_A_SUM * max(items, 1)), _MOST_CHUNKS)
-    return 1 << max(int(count).bit_length() - 1, 0)
+    affordable = min(int(work / (_COST_OF_A_SUM * max(items, 1))), _MOST_CHUNKS)
+    return min(int(rounds), 1 << max(affordable.bit_length() - 1, 0))
 
 
 def in_chunks(loop: For, shadows: Mapping[Buffer, Entry], count: int) -> Block:

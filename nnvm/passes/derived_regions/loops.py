@@ -31,16 +31,17 @@ def reverse_loop(outer: Sweep, loop: Loop, reverse: Reverse) -> Block:
     }
     back = RoundBack(outer, loop, incoming, reverse, None)
     if _is_worth_repeating(loop, back, most_rounds_without_error(loop, primal)):
-        rerun = Rerun(primal, outer.recall, loop)
-        if not rerun.state and not any(isinstance(x.result, Buffer) for x in loop.joins):
-            back = RoundBack(outer, loop, incoming, reverse, rerun)
+        repeating = RoundBack(
+            outer, loop, incoming, reverse, Rerun(primal, outer.recall, loop, False)
+        )
+        back = repeating if repeating.is_sound else back
 
     log, most = back.log, most_rounds(loop, primal)
     if _is_hoped_short(outer, loop, back):
         is_short = ufuncs.less(counter_of(loop), integer(_SHORT))
         return _with_fixed_rows(outer, loop, back, _SHORT, [_check(is_short, Hope.SHORT_LOOPS)])
     if _needs_checkpoints(outer, loop, back):
-        rerun = Rerun(primal, outer.recall, loop)
+        rerun = Rerun(primal, outer.recall, loop, True)
         if not any(buffer.grows for buffer in rerun.state):
             return Checkpoints(outer, loop, back, rerun).write()
     is_tight = isinstance(loop, For) or most <= _MOST_SPARE_ROUNDS
@@ -50,7 +51,7 @@ def reverse_loop(outer: Sweep, loop: Loop, reverse: Reverse) -> Block:
 
 
 def _is_worth_repeating(loop: Loop, back: RoundBack, most: int) -> bool:
-    if not back.is_order_free:
+    if not back.is_order_free or any(isinstance(x.result, Buffer) for x in loop.joins):
         return False
     diverges = any(isinstance(x, While) for x in loop.body)
     logged = most * back.log.row_bytes

@@ -68,6 +68,7 @@ class Primal:
         self.finality = Finality(self.scopes, self.aliases, self.affines)
         statements = list(walk(body))
         self.loads = {x.result: x for x in statements if isinstance(x, Load)}
+        self.load_counts = Counter(x.view.buffer for x in self.loads.values())
         self.aliases_by_buffer = {x.buffer: x for x in statements if isinstance(x, Alias)}
         self._bases = bases_in(body)
         self.holders: dict[Entry, Buffer] = {}

@@ -71,7 +71,8 @@ class Recall:
             return None
         position = primal.scopes.position_in(path[depth], load)
         snapshot = self._path[depth]._snapshot(buffer, position)
-        return Reload(within(snapshot, load.view), buffer.size / max(read, 1))
+        readers = primal.load_counts[buffer]
+        return Reload(within(snapshot, load.view), buffer.size / max(read * readers, 1))
 
     def _stays_in_place(self, buffer: Buffer) -> bool:
         primal, home = self._primal, self._primal.home_of(buffer)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnvm._core.graph.node import Entry, Node
-from nnvm.ir.regions.accesses import written_in
+from nnvm.ir.regions.accesses import buffers_in, written_in
 from nnvm.ir.regions.aliases import Aliases
 from nnvm.ir.regions.statements import (
     Alias,
@@ -28,9 +28,13 @@ from nnvm.passes.regions.dead_code import drop_dead_code
 
 
 class Rerun:
-    """`state` are the buffers from outside the loop whose contents it would need as they were."""
+    """`state` are the buffers from outside the loop whose contents it would need as they were.
 
-    def __init__(self, primal: Primal, outer: Recall, loop: Loop) -> None:
+    Unless it `has_copies` of those, it is of use only if nothing needs what it loads from them.
+    """
+
+    def __init__(self, primal: Primal, outer: Recall, loop: Loop, has_copies: bool) -> None:
+        self._has_copies = has_copies
         self._primal, self._scope = primal, primal.scopes.inside[loop][0]
         self._places: dict[Node, View] = {}
         self.state: dict[Buffer, None] = {}
@@ -51,6 +55,9 @@ class Rerun:
         """A log or a shadow belongs to no scope."""
         home = self._primal.scopes.homes.get(buffer)
         return home is not None and home.depth < self._scope.depth
+
+    def is_state_needed(self, block: Block) -> bool:
+        return any(self._primal.base_of(x) in self.state for x in buffers_in(block))
 
     def aliases(self) -> Block:
         """Those of the state, which a copy of it needs too."""
@@ -74,7 +81,7 @@ class Rerun:
         if isinstance(statement, Compound):
             return statement.with_blocks(list(map(self.block, statement.blocks)), statement.joins)
         if isinstance(statement, Load | Store) and self._is_outer(statement.view.buffer):
-            if self._primal.base_of(statement.view.buffer) in self.state:
+            if self._has_copies and self._primal.base_of(statement.view.buffer) in self.state:
                 return statement
             if isinstance(statement, Store):
                 return None

@@ -65,6 +65,7 @@ class RoundBack:
             self._accumulate(entry, cotangent)
         self.is_order_free = not self._is_ordered and not self._has_conflicts()
         backward = self._with_rerun(rerun) if rerun else sweep.backward
+        self.is_sound = not (rerun and rerun.is_state_needed(backward))
         self._backward, rewrite = sweep.recall.provide(backward, self._exits())
         self._rewrite_exits(rewrite)
 

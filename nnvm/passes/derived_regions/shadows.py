@@ -34,11 +34,11 @@ class Shadows:
     """
 
     def __init__(
-        self, primal: Primal, scope: Scope, parent: "Shadows | None", block: Block
+        self, primal: Primal, scope: Scope, parent: "Shadows | None", block: Block, is_kept: bool
     ) -> None:
         self._primal, self._scope, self._parent, self._block = primal, scope, parent, block
         self._cotangents = primal.cotangents
-        self._start: Block = parent._start if parent else block
+        self._start: Block = parent._start if parent and not is_kept else block
         self._memory: dict[Buffer, Buffer] = {} if parent else dict(primal.growing_shadows)
         self.borrowed: dict[Buffer, Buffer] = {}  # from the scopes around
         self.additions: defaultdict[Buffer, list[Addition]] = defaultdict(list)

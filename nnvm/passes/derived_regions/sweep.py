@@ -44,7 +44,7 @@ class Sweep:
         self.primal, self.scope = primal, scope
         self.backward: Block = []
         self.shadows: Shadows = Shadows(
-            primal, scope, parent.shadows if parent else None, self.backward
+            primal, scope, parent.shadows if parent else None, self.backward, is_kept
         )
         self.recall: Recall = Recall(primal, scope, parent.recall if parent else None, log, is_kept)
         self.parts: defaultdict[Entry, list[Cotangent]] = defaultdict(list)

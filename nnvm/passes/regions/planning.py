@@ -30,9 +30,12 @@ from nnvm.passes.regions.loop_body import LoopBody
 from nnvm.passes.regions.recurrences import reduction_of, with_terms
 from nnvm.passes.regions.transformer import Transformer
 from nnvm.passes.regions.values import has_form, nodes_of
+from nnvm.passes.regions.wavefronts import along_antidiagonals
 
 _SHARED_WORK = 100_000  # from which threads pay
 _LARGEST_PRIVATE = 2**16  # bytes of an array that each lane has a copy of
+_LARGEST_IN_THREAD = 2**26  # bytes of the logs that each thread has a copy of
+_SKEWED_ROUND, _FEWEST_SKEWED = 40, 24
 _LANES_GAIN = 0.8
 # A strip of rounds for lanes fits the first cache. One for threads repays their start.
 _SHORT_STRIP, _LONGEST_STRIP, _STRIP_WORK = 512, 2**16, 4_000_000
@@ -73,7 +76,7 @@ class Planner(Transformer):
         body = LoopBody(loop)
         if loop.is_rare:
             return loop
-        if loop.tiled_steps:
+        if loop.tiled_steps or loop.is_chunked:
             return self._spread(body)
         conflicts = list(Dependence(body, self._around, self._aliases, self._affines).conflicts())
         serial = [x for x in body.statements if isinstance(x, Call | Reserve)]
@@ -86,8 +89,20 @@ class Planner(Transformer):
                 self.rewrite.replace(result, value)
         if obstacle := _describe(serial, conflicts, carried):
             self._note(loop, obstacle)
-            return loop
+            return self._skewed(loop) or loop
         return self._spread(LoopBody(loop) if reductions else body)
+
+    def _skewed(self, rows: For) -> For | None:
+        """If the table is large, and its items cost more than their scattered loads."""
+        columns = rows.body[-1] if rows.body else None
+        if not isinstance(columns, For) or self.costs.of_round(columns) < _SKEWED_ROUND:
+            return None
+        counts = [self.costs.constant_rounds(x) or 0 for x in (rows, columns)]
+        if min(counts) < _FEWEST_SKEWED or self._obstacle_to_lanes(LoopBody(rows)):
+            return None
+        if skewed := along_antidiagonals(rows, self._aliases, self._affines):
+            self._obstacles[str(columns.source)] = ""
+        return skewed
 
     def _work(self, loop: For) -> float:
         """The most that is likely."""
@@ -110,7 +125,7 @@ class Planner(Transformer):
         if has_enough and not loop.joins and all(map(_runs_in_thread, body.statements)):
             is_few = loop.most_rounds < 8 and any(_takes_threads(x) for x in body.statements)
             is_few &= not loop.is_chunked
-            if not is_few:
+            if not is_few and _private_bytes(body) <= _LARGEST_IN_THREAD:
                 loop = replace(loop, body=_changed(loop.body, _without_threads), has_threads=True)
         return loop
 
@@ -251,6 +266,11 @@ def _runs_in_thread(statement: Statement) -> bool:
     return all(
         x.op.fusion != Fusion.OPAQUE for x in nodes_of(entry for entry, _ in statement.outputs)
     )
+
+
+def _private_bytes(body: LoopBody) -> int:
+    buffers = [x.buffer for x in body.statements if isinstance(x, Allocate)]
+    return sum(x.size * x.dtype.itemsize for x in buffers if x.is_log)
 
 
 def _takes_threads(statement: Statement) -> bool:
