@@ -6,7 +6,7 @@ A pattern is a boolean `scipy.sparse` array with a row for each element of an en
 import functools
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,25 +15,29 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._support.extras import require
+from nnvm.autodiff.probing import PlanProbe, Probe, Seeds, probe_links
 from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
 from nnvm.ir.derivatives import Partials
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.control import cond, scan, while_loop
+from nnvm.ops.region_rules import RoutineOperator
 from nnvm.ops.views import window_index
 
 Pattern = Any
 
 
-def find_pattern(y: Entry, x: Entry, value_of: ValueOf) -> Pattern:
-    finder = _Finder(x.type.size)
+def find_pattern(y: Entry, x: Entry, value_of: ValueOf, plan_probe: PlanProbe) -> Pattern:
+    finder = _Finder(x.type.size, plan_probe)
     identity = finder.sparse.eye_array(x.type.size, dtype=bool, format="csr")
     (pattern,) = finder.follow(IndexedGraph([y]), {x: identity}, value_of)
     return finder.empty(y) if pattern is None else pattern.tocsr()
 
 
 class _Finder:
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, plan_probe: PlanProbe) -> None:
         self.sparse, self._width = require("scipy.sparse", "a sparse Jacobian"), width
+        self._plan_probe = plan_probe
+        self._probes: dict[object, Probe] = {}  # A scan comes to the same node in each step.
 
     def empty(self, entry: Entry) -> Pattern:
         return self.sparse.csr_array((entry.type.size, self._width), dtype=bool)
@@ -42,12 +46,15 @@ class _Finder:
         self, index: IndexedGraph, given: Mapping[Entry, Pattern], value_of: ValueOf
     ) -> list[Pattern]:
         found = dict(given)
+        used = {*index.outputs, *(x for node in index.nodes for x in node.inputs)}
         for node in index.nodes:
             inputs = [found.get(x) for x in node.inputs]
             if node in given or all(pattern is None for pattern in inputs):
                 continue
             if node.op in (scan, while_loop, cond):
                 outputs = self._through_bodies(node, inputs, value_of)
+            elif isinstance(node.op, RoutineOperator):
+                outputs = self._through_region(node, inputs, used, value_of)
             else:
                 outputs = [self._through(node, port, inputs, value_of) for port in node.outputs]
             found.update(zip(node.outputs, outputs, strict=True))
@@ -72,17 +79,32 @@ class _Finder:
             parts.append(self.sparse.csr_array(linked, (output.type.size, x.type.size)) @ pattern)
         return _union(parts)
 
-    def _through_body(
-        self, body: Subgraph, inputs: Sequence[Pattern], outer: Sequence[Entry], value_of: ValueOf
+    def _through_region(
+        self, node: Node, inputs: Sequence[Pattern], used: Container[Entry], value_of: ValueOf
     ) -> list[Pattern]:
-        """The body's first inputs are the entries `outer`, in every step."""
+        positions = [n for n, pattern in enumerate(inputs) if pattern is not None and pattern.nnz]
+        wanted = [y for y in node.outputs if y in used and y.type.is_inexact and y.type.size]
+        outputs: list[Pattern] = [None] * node.num_outputs
+        if not (positions and wanted):
+            return outputs
+        key = node, tuple(positions), value_of
+        if key not in self._probes:
+            ports = [y.index for y in wanted]
+            self._probes[key] = self._plan_probe(node, positions, ports, value_of)
+        given = self.sparse.vstack([inputs[position] for position in positions], "csr")
+        height = sum(y.type.size for y in wanted)
+        seeds = Seeds(given.indptr, given.indices, self._width)
+        links = probe_links(self._probes[key], seeds, height)
+        whole = self.sparse.csr_array((np.ones(len(links[0]), bool), links), (height, self._width))
+        start = 0
+        for y in wanted:
+            outputs[y.index] = whole[start : start + y.type.size]
+            start += y.type.size
+        return outputs
 
-        def inner_value(entry: Entry, may_vary: bool) -> Any:
-            same = dict(zip(body.inputs, outer, strict=False))
-            if not same.keys() >= set(IndexedGraph([entry]).variables):
-                return None
-            return value_of(Rewriter(None, same)(entry), may_vary)
-
+    def _through_body(
+        self, body: Subgraph, inputs: Sequence[Pattern], inner_value: ValueOf
+    ) -> list[Pattern]:
         return self.follow(body.index, dict(zip(body.inputs, inputs, strict=True)), inner_value)
 
     def _through_bodies(
@@ -90,7 +112,7 @@ class _Finder:
     ) -> list[Pattern]:
         if node.op is cond:
             sides = [
-                self._through_body(b, inputs[1:], node.inputs[1:], value_of)
+                self._through_body(b, inputs[1:], _values_inside(b, node.inputs[1:], value_of))
                 for b in node.attrs.values()
             ]
             return list(map(_union, zip(*sides, strict=True)))
@@ -98,10 +120,11 @@ class _Finder:
         carries = node.attrs.get("carries", len(body.outputs))
         consts = node.attrs.get("consts", len(inputs) - carries)
         carry, walked = inputs[consts : consts + carries], inputs[consts + carries :]
+        inner_value = _values_inside(body, node.inputs[:consts], value_of)
 
         def step(rows: Sequence[Pattern]) -> list[Pattern]:
             given = [*inputs[:consts], *carry, *rows]
-            return self._through_body(body, given, node.inputs[:consts], value_of)
+            return self._through_body(body, given, inner_value)
 
         if node.op is while_loop:
             while not _are_same(
@@ -126,6 +149,18 @@ class _Finder:
             filled = [self.empty(row) if each is None else each for each in rows]
             stacks.append(self.sparse.vstack(filled, "csr") if filled else None)
         return carry + stacks
+
+
+def _values_inside(body: Subgraph, outer: Sequence[Entry], value_of: ValueOf) -> ValueOf:
+    """The body's first inputs are the entries `outer`, in every step."""
+
+    def inner_value(entry: Entry, may_vary: bool) -> Any:
+        same = dict(zip(body.inputs, outer, strict=False))
+        if not same.keys() >= set(IndexedGraph([entry]).variables):
+            return None
+        return value_of(Rewriter(None, same)(entry), may_vary)
+
+    return inner_value
 
 
 def _union(patterns: Sequence[Pattern]) -> Pattern:

@@ -34,11 +34,12 @@ _REVERSE_COST = 2  # of a direction, in forward ones
 
 def sparse_block(trace: Trace, y: Entry, x: Entry) -> Deferred:
     """What makes a `csr_array` of the derivatives of `y` by `x` on each call."""
+    from nnvm.passes.probes.programs import plan_probe  # slow to import
 
     def value_of(entry: Entry, may_vary: bool) -> Any:
         return trace.decide(entry, bits_of) if may_vary else trace.constant_value(entry)
 
-    pattern = find_pattern(y, x, value_of)
+    pattern = find_pattern(y, x, value_of, plan_probe)
     pattern.sort_indices()
     values = _stored_values(trace, y, x, pattern) if pattern.nnz else zeros((0,), x)
     values = cast(values, block_dtype(y, x))
