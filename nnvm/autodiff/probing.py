@@ -26,7 +26,7 @@ PlanProbe = Callable[[Node, Sequence[int], Sequence[int], ValueOf], Probe]
 
 _WORD = 64
 _SPLIT_BITS = 2  # A block has four parts.
-_LONG_ROW = 1024  # A few rows with more entries are not worth the runs that would make them exact.
+_LONG_ROW = 1024  # A longer one is cheaper to find in reverse than to make exact.
 
 
 class Seeds(NamedTuple):
@@ -71,18 +71,16 @@ class _Search:
 
     def sift(self) -> None:
         """With twice as many bits as a row has blocks, most of the wrong ones drop out."""
-        lengths = self._lengths()
-        longest = int(lengths[self._are_short(lengths)].max())
-        bit_count = (2 * longest // _WORD + 1) * _WORD
+        bit_count = (2 * _longest_worth_sifting(self._lengths()) // _WORD + 1) * _WORD
         self._is_exact = self._block_count() <= bit_count
         bits = np.arange(self._block_count())
         self._keep_reached(bits if self._is_exact else self._random.permutation(bits) % bit_count)
 
     def finish(self) -> None:
-        """Columns that may meet in a row get different bits, which leaves no wrong entry."""
+        """Columns that may meet in a short row get different bits, which makes that exact."""
         if self._is_exact:
             return
-        is_short = self._are_short(self._lengths())[self.rows]
+        is_short = (self._lengths() <= _LONG_ROW)[self.rows]
         entries = np.ones(is_short.sum(), bool), (self.rows[is_short], self.blocks[is_short])
         sparse = require("scipy.sparse", "a sparse Jacobian")
         short = sparse.csr_array(entries, (self._height, self._seeds.width))
@@ -90,9 +88,6 @@ class _Search:
 
     def _lengths(self) -> Indices:
         return np.bincount(self.rows, minlength=self._height)
-
-    def _are_short(self, lengths: Indices) -> NDArray[np.bool]:
-        return lengths <= max(_LONG_ROW, 4 * len(self.rows) // self._height)
 
     def _keep_reached(self, bits: Indices) -> None:
         """`bits` has the number of each block's bit. Each 64 of them take a run."""
@@ -110,3 +105,10 @@ class _Search:
         of_entries = of_blocks[columns >> self.shift]
         sets[self._filled] = np.bitwise_or.reduceat(of_entries, starts[self._filled])
         return self._probe(sets)
+
+
+def _longest_worth_sifting(lengths: Indices) -> int:
+    """Long rows take many runs, which pay only if there are many such rows."""
+    long = np.sort(lengths[lengths > _LONG_ROW])[::-1]
+    shared = long[long <= _LONG_ROW * np.arange(1, len(long) + 1)]
+    return int(shared[0] if len(shared) else lengths[lengths <= _LONG_ROW].max(initial=0))

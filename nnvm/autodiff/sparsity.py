@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Container, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ class _Finder:
     ) -> list[Pattern]:
         if node.op is cond:
             sides = [
-                self._through_body(b, inputs[1:], _values_inside(b, node.inputs[1:], value_of))
+                self._through_body(b, inputs[1:], _ValuesInside(b, node.inputs[1:], value_of))
                 for b in node.attrs.values()
             ]
             return list(map(_union, zip(*sides, strict=True)))
@@ -120,7 +120,7 @@ class _Finder:
         carries = node.attrs.get("carries", len(body.outputs))
         consts = node.attrs.get("consts", len(inputs) - carries)
         carry, walked = inputs[consts : consts + carries], inputs[consts + carries :]
-        inner_value = _values_inside(body, node.inputs[:consts], value_of)
+        inner_value = _ValuesInside(body, node.inputs[:consts], value_of)
 
         def step(rows: Sequence[Pattern]) -> list[Pattern]:
             given = [*inputs[:consts], *carry, *rows]
@@ -151,16 +151,18 @@ class _Finder:
         return carry + stacks
 
 
-def _values_inside(body: Subgraph, outer: Sequence[Entry], value_of: ValueOf) -> ValueOf:
+class _ValuesInside(NamedTuple):
     """The body's first inputs are the entries `outer`, in every step."""
 
-    def inner_value(entry: Entry, may_vary: bool) -> Any:
-        same = dict(zip(body.inputs, outer, strict=False))
+    body: Subgraph
+    outer: tuple[Entry, ...]
+    value_of: ValueOf
+
+    def __call__(self, entry: Entry, may_vary: bool) -> Any:
+        same = dict(zip(self.body.inputs, self.outer, strict=False))
         if not same.keys() >= set(IndexedGraph([entry]).variables):
             return None
-        return value_of(Rewriter(None, same)(entry), may_vary)
-
-    return inner_value
+        return self.value_of(Rewriter(None, same)(entry), may_vary)
 
 
 def _union(patterns: Sequence[Pattern]) -> Pattern:

@@ -13,6 +13,7 @@ from nnvm.ops.region_rules import derived_region
 from nnvm.passes.derived_regions.adjoints import Adjoint, pull_back
 from nnvm.passes.derived_regions.batches import for_each_member
 from nnvm.passes.derived_regions.copying import like
+from nnvm.passes.derived_regions.directions import push_batch
 from nnvm.passes.derived_regions.procedures import Procedure, contents_of, procedure_of, run
 from nnvm.passes.derived_regions.tangents import push_forward
 from nnvm.passes.hopes import Hope
@@ -21,6 +22,8 @@ from nnvm.passes.hopes import Hope
 def write(routine: Routine, hopes: Container[Hope] = ()) -> Procedure:
     if isinstance(routine, Region):
         return procedure_of(routine)
+    if isinstance(routine, Batch) and isinstance(routine.base, Pushforward):
+        return push_batch(write(routine.base.base, hopes), routine.base, routine)
     base = write(routine.base, hopes)
     if isinstance(routine, Pullback):
         return pull_back(base, routine, hopes).whole()

@@ -31,23 +31,39 @@ from nnvm.passes.derived_regions.procedures import Procedure, allocated
 from nnvm.passes.regions.values import all_entries
 
 
-def push_forward(procedure: Procedure, derivative: Pushforward) -> Procedure:
+def push_forward(procedure: Procedure, derivative: Pushforward, count: int = 1) -> Procedure:
+    """The tangents of `count` directions follow each other, among the inputs and the outputs."""
     procedure = cleaned(procedure)
     given = list(compress(procedure.inputs, derivative.given))
     wanted = list(compress(procedure.outputs, derivative.wanted))
     flow = DataFlow(procedure.body, [])
     active = flow.reached_from(given) & flow.leading_to(wanted)
     check_calls(procedure.body, active)
-    writer = _Twins(procedure.body, active)
+    directions = [_Twins(procedure.body, active) for _ in range(count)]
     # A pointer may lead to an input that has no tangent.
-    still = [x for x in procedure.inputs if x in active and x not in given]
-    body: Block = [
-        Allocate(writer.buffer(x), zeros_like(x)) for x in still if isinstance(x, Buffer)
-    ]
-    body += writer.block(procedure.body)
-    tangents = [writer.buffer(x) if x in active else allocated(zeros_like(x), body) for x in wanted]
-    inputs = [writer.twins.get(x) or like(x) for x in given]
-    return Procedure([*procedure.inputs, *inputs], body, [*procedure.outputs, *tangents])
+    still = [x for x in procedure.inputs if isinstance(x, Buffer) and x in active.difference(given)]
+    body: Block = [Allocate(each.buffer(x), zeros_like(x)) for each in directions for x in still]
+    body += _with_twins(procedure.body, directions)
+    inputs, outputs = list(procedure.inputs), list(procedure.outputs)
+    for each in directions:
+        inputs += [each.twins.get(x) or like(x) for x in given]
+        outputs += [
+            each.buffer(x) if x in active else allocated(zeros_like(x), body) for x in wanted
+        ]
+    return Procedure(inputs, body, outputs)
+
+
+def _with_twins(block: Block, directions: list["_Twins"]) -> Block:
+    written: Block = []
+    for statement in block:
+        if isinstance(statement, Compound):
+            joins = [join for each in directions for join in each.joins_of(statement)]
+            blocks = [_with_twins(inner, directions) for inner in statement.blocks]
+            written.append(statement.with_blocks(blocks, [*joins, *statement.joins]))
+        else:
+            written.append(statement)
+            written += filter(None, (each.twin_of(statement) for each in directions))
+    return written
 
 
 class _Twins:
@@ -81,16 +97,8 @@ class _Twins:
     def _flow(self, flow: Flow) -> Flow:
         return self._view(flow) if isinstance(flow, View) else flow and self._value(flow)
 
-    def block(self, block: Block) -> Block:
-        written: Block = []
-        for statement in block:
-            if isinstance(statement, Compound):
-                joins = [self._join(x) for x in statement.joins if self._is_carried(x)]
-                blocks = list(map(self.block, statement.blocks))
-                written.append(statement.with_blocks(blocks, [*joins, *statement.joins]))
-            else:
-                written += filter(None, (statement, self._twin_of(statement)))
-        return written
+    def joins_of(self, statement: Compound) -> list[Join]:
+        return [self._join(x) for x in statement.joins if self._is_carried(x)]
 
     def _is_carried(self, join: Join) -> bool:
         return join.result in self._active or join.current in self._active
@@ -100,7 +108,7 @@ class _Twins:
         current = join.current and (self.twins.get(join.current) or like(join.current))
         return Join(result, self._flow(join.first), self._flow(join.second), current)
 
-    def _twin_of(self, statement: Statement) -> Statement | None:
+    def twin_of(self, statement: Statement) -> Statement | None:
         active = self._active
         match statement:
             case Load(result, view) if result in active:

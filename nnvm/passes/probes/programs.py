@@ -15,6 +15,7 @@ from nnvm.ir.regions.data_flow import DataFlow
 from nnvm.ir.regions.statements import Allocate, Block, Buffer, Target
 from nnvm.ir.sources import new_variable, variable
 from nnvm.ops.region import TRUE, new_value
+from nnvm.passes.derived_regions.activity import check_calls
 from nnvm.passes.derived_regions.expansion import write
 from nnvm.passes.derived_regions.pointers import with_independent_pointers
 from nnvm.passes.derived_regions.preparation import cleaned
@@ -73,6 +74,7 @@ def _write_probe(original: Procedure, given: list[Target], unknown: set[Target])
     """It takes the bits of the `given` inputs, and then the known inputs that it reads."""
     flow = DataFlow(original.body, [])
     active = flow.reached_from(given) & flow.leading_to(original.outputs)
+    check_calls(original.body, active)
     writer = ProbeWriter(Knowledge(original.body, unknown), active)
     twin, inputs = writer.places.twin, list[Target]()
     for x in given:
