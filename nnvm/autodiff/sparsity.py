@@ -7,7 +7,8 @@ import functools
 import math
 import operator
 from collections.abc import Container, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -151,7 +152,8 @@ class _Finder:
         return carry + stacks
 
 
-class _ValuesInside(NamedTuple):
+@dataclass(frozen=True)
+class _ValuesInside:
     """The body's first inputs are the entries `outer`, in every step."""
 
     body: Subgraph

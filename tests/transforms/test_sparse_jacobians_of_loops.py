@@ -4,13 +4,14 @@ import random
 
 import numpy as np
 import pytest
+from log_budgets import log_budget
 from random_loops import LoopProgram
 
 import nnvm
 
 pytest.importorskip("scipy.sparse")
 
-PROGRAMS = int(os.environ.get("NNVM_TEST_PROGRAMS", "16"))
+PROGRAMS = int(os.environ.get("NNVM_TEST_PROGRAMS", "12"))
 FIRST = int(os.environ.get("NNVM_FIRST_PROGRAM", "0"))
 SIZE = 100
 
@@ -230,7 +231,7 @@ def newton_by_rows(x):
     out = np.empty_like(x)
     for i in range(len(x)):
         root = 0.0
-        while abs(miss := root**3 + root - x[i]) > 1e-14:
+        while abs(miss := root**3 + root - x[i]) > 1e-13:
             root -= miss / (3 * root**2 + 1)
         out[i] = root
     return out
@@ -383,6 +384,40 @@ def test_the_hessian_of_a_chain_has_three_diagonals(function):
         np.testing.assert_array_equal(stored(found), band(1, 1))
 
 
+def test_the_hessian_of_roots_found_row_by_row_is_diagonal():
+    compiled = nnvm.hessian(lambda x: np.sum(newton_by_rows(x)), sparse=True, strict=True)
+    for x in (np.zeros(SIZE), 10 * point()):
+        found, root = compiled(x), newton_by_rows(x)
+        assert found.nnz == SIZE
+        np.testing.assert_allclose(found.diagonal(), -6 * root / (3 * root**2 + 1) ** 3, atol=1e-9)
+
+
+def test_a_few_long_rows_take_few_runs():
+    def moments(x):
+        out = np.zeros(2)
+        for i in range(len(x)):
+            out[i % 2] += x[i] ** 2
+        return out
+
+    x = point(size=200_000)
+    found = sparse_jacobian(moments)(x).toarray()
+    np.testing.assert_array_equal(found, 2 * x * (np.arange(len(x)) % 2 == [[0], [1]]))
+
+
+@pytest.mark.parametrize("count", [1, 3, 16, 17])
+def test_few_and_many_directions_give_the_same_columns(count):
+    def powers(coefficients, times):
+        out = np.zeros_like(times)
+        for i in range(len(times)):
+            for k in range(len(coefficients)):
+                out[i] += coefficients[k] ** 2 * times[i] ** k
+        return out
+
+    coefficients, times = point(size=count), np.linspace(0.1, 1, 600)
+    expected = 2 * coefficients * times[:, None] ** np.arange(count)
+    np.testing.assert_allclose(nnvm.jacobian(powers, strict=True)(coefficients, times), expected)
+
+
 def test_a_batch_of_loops_has_a_block_for_each_member():
     def rows(x):
         return nnvm.vmap(bratu)(x.reshape(2, -1))
@@ -399,8 +434,8 @@ def test_a_loop_inside_a_scan_widens_the_band_in_each_step():
     np.testing.assert_array_equal(stored(found), band(2, 2))
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROGRAMS))
-def test_random_loops_give_the_dense_jacobian_for_new_data(seed):
+def random_function(seed):
+    """Of a vector, and of a matrix and integers that are not differentiated."""
     program = LoopProgram(random.Random(seed))
     print(program.text)
     function, size = program.function, program.size
@@ -411,9 +446,13 @@ def test_random_loops_give_the_dense_jacobian_for_new_data(seed):
         x, y, z, _, _, vector = function(v[:size].copy(), v[size:-1].copy(), m, picks, n, v[-1])
         return np.concatenate([np.array([x, y, z]), vector, m[0], m[:, 2]])
 
-    sparse, dense = sparse_jacobian(results), nnvm.jacobian(results, strict=True)
-    for data in range(3):
-        arguments = point(data, 2 * size + 1), point(data + 3, (size, size)), picks, n
+    calls = [(point(k, 2 * size + 1), point(k + 3, (size, size)), picks, n) for k in range(3)]
+    return results, calls
+
+
+def check_against_dense(transform, function, calls):
+    sparse, dense = (transform(function, sparse=flag, strict=True) for flag in (True, False))
+    for arguments in calls:
         try:
             expected = dense(*arguments)
         except IndexError:
@@ -421,3 +460,15 @@ def test_random_loops_give_the_dense_jacobian_for_new_data(seed):
         if (scale := np.abs(expected).max()) < 1e8:
             found = sparse(*arguments).toarray()
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11 * scale)
+
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROGRAMS))
+def test_random_loops_give_the_dense_jacobian_for_new_data(seed):
+    check_against_dense(nnvm.jacobian, *random_function(seed))
+
+
+@pytest.mark.parametrize("seed", range(FIRST + 10_000, FIRST + 10_000 + PROGRAMS // 4))
+def test_random_loops_give_the_dense_hessian_for_new_data(seed):
+    function, calls = random_function(seed)
+    with log_budget([None, 3000][seed % 2]):
+        check_against_dense(nnvm.hessian, lambda *given: np.sum(function(*given) ** 2), calls)

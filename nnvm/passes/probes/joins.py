@@ -1,5 +1,7 @@
 """Turns joins into stores and loads, so that all that a branch or a loop changes is in memory."""
 
+from dataclasses import replace
+
 from nnvm._core.graph.node import Node
 from nnvm.ir.regions.statements import (
     Allocate,
@@ -8,11 +10,13 @@ from nnvm.ir.regions.statements import (
     Compound,
     Flow,
     If,
+    Join,
     Load,
     Store,
     Target,
+    While,
 )
-from nnvm.ops.region import whole
+from nnvm.ops.region import ZERO, integer, new_index, whole
 from nnvm.passes.derived_regions.procedures import contents_of, loaded
 
 
@@ -25,6 +29,10 @@ def without_joins(block: Block) -> Block:
 
 
 def _spelt_out(statement: Compound) -> Block:
+    if isinstance(statement, While) and statement.longest:
+        done = new_index()
+        count = Join(statement.longest, ZERO, done + integer(1), done)
+        statement = replace(statement, joins=[*statement.joins, count], longest=None)
     joins, blocks = statement.joins, list(map(without_joins, statement.blocks))
     holders = [_holder_for(join.current or join.result) for join in joins]
     before: Block = list(map(Allocate, holders))

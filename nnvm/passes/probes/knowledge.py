@@ -12,7 +12,6 @@ from nnvm.ir.regions.statements import (
     Compound,
     For,
     Load,
-    Reserve,
     Statement,
     Store,
     Target,
@@ -102,8 +101,6 @@ class Knowledge:
             case Call(_, _, _, results):
                 for x in results:
                     self._unknown.add(self.root_of(x.buffer) if isinstance(x, View) else x)
-            case Reserve(buffer) if not buffer.grows:
-                self.blurred.add(buffer)
 
     def _knows_place(self, view: View) -> bool:
         if view.buffer.grows and not self.knows(view.starts[0]):

@@ -12,18 +12,17 @@ from nnvm.passes.probes.values import Values
 
 
 class Places:
-    """A list whose rows cannot be told apart has one set for all of them, among the `cells`."""
+    """A list whose rows cannot be told apart has one set for all of them."""
 
     def __init__(self, knowledge: Knowledge, values: Values) -> None:
         self._knowledge, self._values = knowledge, values
         self._twins: dict[Buffer, Buffer] = {}
-        self.cells: list[Buffer] = []
 
     def twin(self, buffer: Buffer) -> Buffer:
         if buffer in self._twins:
             return self._twins[buffer]
         if buffer in self._knowledge.blurred:
-            self.cells.append(twin := Buffer(BITS, ()))
+            twin = Buffer(BITS, ())
         else:
             steps = [stride // buffer.dtype.itemsize for stride in buffer.strides]
             twin = Buffer(BITS, buffer.shape, tuple(step * BITS.itemsize for step in steps))

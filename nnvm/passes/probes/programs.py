@@ -12,6 +12,7 @@ from nnvm.autodiff.probing import Probe, Sets
 from nnvm.ir.dependence import ValueOf
 from nnvm.ir.regions.accesses import buffers_in
 from nnvm.ir.regions.data_flow import DataFlow
+from nnvm.ir.regions.derived import Routine
 from nnvm.ir.regions.statements import Allocate, Block, Buffer, Target
 from nnvm.ir.sources import new_variable, variable
 from nnvm.ops.region import TRUE, new_value
@@ -23,6 +24,7 @@ from nnvm.passes.derived_regions.procedures import Procedure, allocated, run
 from nnvm.passes.execution import PLANNING
 from nnvm.passes.probes.bit_sets import BITS, no_bits
 from nnvm.passes.probes.bounds import without_failure
+from nnvm.passes.probes.growing import with_growing_allocated
 from nnvm.passes.probes.joins import without_joins
 from nnvm.passes.probes.knowledge import Knowledge
 from nnvm.passes.probes.statements import ProbeWriter
@@ -42,7 +44,7 @@ def plan_probe(
     Only the integers and flags that the probe turns out to read select the plan.
     """
     with collection_paused():
-        original = _prepared(write(node.attrs["body"]), ports)
+        original = _prepared(node.attrs["body"], ports)
     operands = dict(zip(original.inputs, node.inputs, strict=False))
     given = [original.inputs[position] for position in positions]
     unknown = {x for x, operand in operands.items() if not _may_select_plan(operand)}
@@ -63,11 +65,12 @@ def _may_select_plan(operand: Entry) -> bool:
     return not any(x.op is variable and x.type.is_inexact for x in behind)
 
 
-def _prepared(procedure: Procedure, ports: Sequence[int]) -> Procedure:
+def _prepared(routine: Routine, ports: Sequence[int]) -> Procedure:
+    procedure = write(routine)
     procedure = cleaned(procedure._replace(outputs=[procedure.outputs[port] for port in ports]))
     procedure = with_independent_pointers(procedure, [True] * len(ports))
     body = Transformer(without_failure).block(procedure.body)
-    return procedure._replace(body=without_joins(body))
+    return procedure._replace(body=with_growing_allocated(without_joins(body), routine))
 
 
 def _write_probe(original: Procedure, given: list[Target], unknown: set[Target]) -> Procedure:
@@ -83,10 +86,9 @@ def _write_probe(original: Procedure, given: list[Target], unknown: set[Target])
         else:
             inputs.append(sets := new_value(BITS))
             writer.values.define(x, sets)
-    body: Block = writer.block(original.body)
-    body[:0] = [Allocate(cell, no_bits()) for cell in writer.places.cells]
     still = [x for x in original.inputs if isinstance(x, Buffer) and x in active and x not in given]
-    body[:0] = [Allocate(twin(x), no_bits(x.shape)) for x in still]
+    body: Block = [Allocate(twin(x), no_bits(x.shape)) for x in still]
+    body += writer.block(original.body)
     outputs = [
         twin(x) if x in active else allocated(no_bits(x.shape), body) for x in original.outputs
     ]

@@ -31,7 +31,7 @@ from nnvm.ops.region import FALSE, FLAG, TRUE, whole
 from nnvm.ops.views import broadcast_to
 from nnvm.passes.derived_regions.activity import zeros_like
 from nnvm.passes.derived_regions.procedures import contents_of, loaded
-from nnvm.passes.probes.bit_sets import no_bits, union
+from nnvm.passes.probes.bit_sets import union
 from nnvm.passes.probes.bounds import alias_inside, bounded_stop, view_inside
 from nnvm.passes.probes.knowledge import Knowledge
 from nnvm.passes.probes.places import Places
@@ -89,7 +89,7 @@ class ProbeWriter:
     def _compute(self, statement: Statement, written: Block) -> None:
         knowledge, known = self._knowledge, self.values.known
         match statement:
-            case Allocate(buffer, contents) if knowledge.knows_items(buffer):
+            case Allocate(buffer, contents) if knowledge.knows_items(buffer) and not buffer.grows:
                 written.append(Allocate(buffer, known(contents or zeros_like(buffer))))
             case Alias(buffer) if knowledge.knows_items(buffer):
                 written.append(alias_inside(statement.rewritten(known)))
@@ -110,9 +110,11 @@ class ProbeWriter:
     def _move_bits(self, statement: Statement, written: Block) -> None:
         active, places, values = self._active, self.places, self.values
         match statement:
-            case Allocate(buffer, contents) if buffer in active:
-                sets = values.bits(contents) if contents else no_bits(buffer.shape)
-                written.append(Allocate(places.twin(buffer), sets))
+            case Allocate(buffer, contents) if buffer in active and not places.twin(buffer).grows:
+                twin = places.twin(buffer)
+                written.append(
+                    Allocate(twin, values.bits(contents) if contents else zeros_like(twin))
+                )
             case Alias(buffer, view) if buffer in active and not self._knowledge.is_blurred(buffer):
                 base = view.rewritten(values.known)._replace(buffer=places.twin(view.buffer))
                 written.append(alias_inside(Alias(places.twin(buffer), base)))

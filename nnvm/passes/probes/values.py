@@ -70,7 +70,7 @@ class Values:
         if node.op is scatter:
             return self._scatter(node, sets[0], sets[2])
         if node.op is where and self._knows(node.inputs[0]):
-            return where(self._safe(node.inputs[0]), *sets[1:])
+            return node.with_inputs((self._safe(node.inputs[0]), *sets[1:]))
         return union([self._spread(output, position) for position in positions])
 
     def _take(self, node: Node, table: Entry) -> Entry:
