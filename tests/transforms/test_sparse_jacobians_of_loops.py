@@ -183,6 +183,22 @@ def test_a_search_that_leaves_its_array_raises():
         sparse_jacobian(first_marked)(point(), np.zeros(SIZE, int))
 
 
+def test_an_error_keeps_a_loop_from_running_for_ever():
+    def strided_sums(x, strides):
+        out = np.zeros(len(strides))
+        for i in range(len(strides)):
+            if strides[i] <= 0:
+                raise ValueError(f"the stride is {strides[i]}")
+            k = 0
+            while k < len(x):
+                out[i] += x[k]
+                k += strides[i]
+        return out
+
+    with pytest.raises(ValueError, match="the stride is 0"):
+        sparse_jacobian(strided_sums)(point(), np.arange(SIZE)[::-1])
+
+
 def test_a_new_count_of_steps_widens_the_band():
     def advect(u, steps):
         u = u.copy()

@@ -1,4 +1,4 @@
-"""Keeps a probe inside its memory. It has no checks, and runs sides that no call may take."""
+"""Keeps a probe inside its memory. It lacks most checks, and runs sides that no call may take."""
 
 import math
 

@@ -17,6 +17,7 @@ from nnvm.ir.regions.statements import (
     Target,
     View,
     While,
+    walk,
 )
 from nnvm.ops.gather import scatter, take
 from nnvm.ops.products import matmul
@@ -29,7 +30,8 @@ class Knowledge:
     """For a body without joins. A buffer is unknown if any of its items may ever be.
 
     A branch is `open` if its condition is unknown, and a loop if its count of rounds is. Nothing
-    is known of the places of accesses to a buffer that is `blurred`.
+    is known of the places of accesses to a buffer that is `blurred`. It `needs_errors` if one
+    may be all that keeps a known loop from running for ever.
     """
 
     def __init__(self, body: Block, unknown_inputs: Iterable[Target]) -> None:
@@ -47,6 +49,7 @@ class Knowledge:
                 if not self.knows(*node.inputs):
                     self._unknown.add(node)
             self._survey(body, 0)
+        self.needs_errors = any(_is_unbounded(x) and x not in self.open for x in walk(body))
 
     def _count(self) -> int:
         return len(self._unknown) + len(self.open) + len(self.blurred)
@@ -73,7 +76,7 @@ class Knowledge:
                 self._note(statement, depth)
                 continue
             # A `while` need not end on a side that no call takes.
-            may_hang = depth > 0 and isinstance(statement, While) and statement.most_rounds is None
+            may_hang = depth > 0 and _is_unbounded(statement)
             if may_hang or not self.knows(*statement.operands()):
                 self.open.add(statement)
                 self._unknown.update([statement.counter] if isinstance(statement, For) else [])
@@ -106,6 +109,10 @@ class Knowledge:
         if view.buffer.grows and not self.knows(view.starts[0]):
             self.blurred.add(view.buffer)
         return self.knows(*view.starts) and not self.is_blurred(view.buffer)
+
+
+def _is_unbounded(statement: Statement) -> bool:
+    return isinstance(statement, While) and statement.most_rounds is None
 
 
 def _cannot_fail(node: Node) -> bool:

@@ -15,6 +15,7 @@ from nnvm.ir.regions.statements import (
     Allocate,
     Block,
     Buffer,
+    Call,
     Check,
     Compound,
     For,
@@ -45,7 +46,6 @@ class ProbeWriter:
         self.places = Places(knowledge, self.values)
         # For each open statement around. That of a loop tells whether a round has added bits.
         self._flags: list[Buffer | None] = []
-        self._unbounded_loops = 0
 
     def block(self, block: Block) -> Block:
         written: Block = []
@@ -63,10 +63,7 @@ class ProbeWriter:
 
     def _decided(self, statement: Compound) -> Compound:
         known = self.values.known
-        is_unbounded = isinstance(statement, While) and statement.most_rounds is None
-        self._unbounded_loops += is_unbounded
         statement = statement.with_blocks(list(map(self.block, statement.blocks)), [])
-        self._unbounded_loops -= is_unbounded
         if not isinstance(statement, For):
             return replace(statement, condition=known(statement.condition))
         loop = replace(statement, start=known(statement.start), stop=known(statement.stop))
@@ -100,9 +97,8 @@ class ProbeWriter:
                 written.append(Load(result, view_inside(view.rewritten(known), written)))
             case Store(view, value) if knowledge.knows_items(view.buffer) and not _is_empty(view):
                 written.append(Store(view_inside(view.rewritten(known), written), known(value)))
-            case Check() if self._unbounded_loops and not self._flags:
-                # It may be all that ends the loop.
-                if knowledge.knows(*statement.operands()):
+            case Check() | Call(arrays=(), results=()) if knowledge.needs_errors:
+                if not self._flags and knowledge.knows(*statement.operands()):
                     written.append(statement.rewritten(known))
 
     # Bits.
