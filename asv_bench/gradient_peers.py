@@ -25,7 +25,7 @@ EVERY_PROGRAM = {**PROGRAMS, "bundle": BUNDLE, **SMOOTH_LOOP_PROGRAMS}
 ENGINES = {
     "nnvm": list(EVERY_PROGRAM),
     "jax": [*PROGRAMS, "bundle"],
-    "torch": ["gaussian_mixture", "lstm", "soft_dtw", "bundle"],
+    "torch": ["gaussian_mixture", "gaussian_mixture_by_component", "lstm", "soft_dtw", "bundle"],
 }
 WORST = {"steady lead": min, "first call lead": min, "ratio to value": max}
 TOLERANCE = 1e-6

@@ -212,6 +212,7 @@ def pendulum(parameters, observed):
 
 PORTS = {
     "gaussian_mixture": gaussian_mixture,
+    "gaussian_mixture_by_component": gaussian_mixture,
     "lstm": lstm,
     "soft_dtw": soft_dtw,
     "garch": garch,

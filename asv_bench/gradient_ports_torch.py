@@ -79,7 +79,12 @@ def bundle_blocks(parameters, camera_count, camera_index, point_index):
     return torch.stack(rows, dim=1)
 
 
-PORTS = {"gaussian_mixture": gaussian_mixture, "lstm": lstm, "soft_dtw": soft_dtw}
+PORTS = {
+    "gaussian_mixture": gaussian_mixture,
+    "gaussian_mixture_by_component": gaussian_mixture,
+    "lstm": lstm,
+    "soft_dtw": soft_dtw,
+}
 
 
 def gradient_call(function, first, *others):

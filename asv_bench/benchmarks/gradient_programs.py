@@ -40,6 +40,20 @@ def gaussian_mixture(model, points):
     return total - len(points) * logsumexp(logits) - 0.5 * np.sum(factors**2)
 
 
+def gaussian_mixture_by_component(model, points):
+    """The same, with all the points at once."""
+    logits, means = model["logits"], model["means"]
+    factors = inverse_cholesky_factors(model["log_diagonals"], model["below"])
+    offsets = logits + np.sum(model["log_diagonals"], axis=1)
+    scores = np.empty((len(means), len(points)))
+    for k in range(len(means)):
+        whitened = factors[k] @ (points - means[k]).T
+        scores[k] = offsets[k] - 0.5 * np.sum(whitened**2, axis=0)
+    top = np.max(scores, axis=0)
+    total = np.sum(top + np.log(np.sum(np.exp(scores - top), axis=0)))
+    return total - len(points) * logsumexp(logits) - 0.5 * np.sum(factors**2)
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -324,6 +338,7 @@ def _sum_of_squares(program):
 
 PROGRAMS = {
     "gaussian_mixture": Program(gaussian_mixture, _mixture_arguments),
+    "gaussian_mixture_by_component": Program(gaussian_mixture_by_component, _mixture_arguments),
     "lstm": Program(lstm, _lstm_arguments),
     "soft_dtw": Program(soft_dtw, lambda r: (_random_walk(r, 400), _random_walk(r, 500), 0.5)),
     "garch": Program(garch, lambda r: (np.array([0.05, 0.1, 0.1, 0.8]), r.normal(size=300_000))),

@@ -31,7 +31,9 @@ def expand_regions(graph: Graph) -> Graph:
         return graph
     from nnvm.passes.derived_regions.expansion import expand  # slow to import
 
-    return graph.with_outputs(expand(graph.index, graph.attrs.get("hopes", ()))).apply("Decompose")
+    return graph.with_outputs(expand(graph.index, graph.attrs.get("hopes", frozenset()))).apply(
+        "Decompose"
+    )
 
 
 @register("Fuse", change_graph=True, provides=["schedule"])

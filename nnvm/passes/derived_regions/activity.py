@@ -18,7 +18,8 @@ class Activity:
     """The `active` change with the inputs and change the outputs.
 
     Behind one that is `exposed`, a zero cotangent may meet an infinity or NaN. Data that is not
-    finite counts only where a branch or a mask may be there to leave it out.
+    finite counts only where a branch or a mask may be there to leave it out. `at_risk` are the
+    inputs for which that lies outside the region.
     """
 
     def __init__(
@@ -35,14 +36,14 @@ class Activity:
         chooses = any(isinstance(x, If | While) for x in walk(body))
         chooses = chooses or is_masked or any(node.op is where for node in nodes)
         least = Hazard.FACTOR if chooses else Hazard.POLE
-        sources: list[Holder] = [x for x, hazard in inputs.items() if hazard >= least]
-        sources += [
+        self.at_risk: set[Holder] = {x for x, hazard in inputs.items() if hazard >= least}
+        sources = [
             x
             for node in nodes
             if hazard_of(node, active.__contains__) >= least
             for x in node.outputs
         ]
-        self.exposed = flow.reached_from(sources)
+        self.exposed = flow.reached_from([*sources, *self.at_risk])
 
 
 def check_calls(body: Block, active: Container[Holder]) -> None:

@@ -4,21 +4,24 @@ from collections.abc import Container, Mapping
 from itertools import compress
 from typing import NamedTuple
 
+from nnvm._core.graph.node import Entry
 from nnvm.ir.derivatives import Cotangent
 from nnvm.ir.regions.accesses import accesses_of
 from nnvm.ir.regions.derived import Hazard, Pullback
 from nnvm.ir.regions.statements import Block, Buffer, Compound, If, Target, targets_of, walk
+from nnvm.ops import ufuncs
+from nnvm.ops.reductions import any_
 from nnvm.ops.region import FLAG, ZERO, whole
 from nnvm.passes.derived_regions.activity import zeros_like
 from nnvm.passes.derived_regions.branches import reverse_branch
-from nnvm.passes.derived_regions.cotangents import whole_mask
+from nnvm.passes.derived_regions.cotangents import flag_of, whole_mask
 from nnvm.passes.derived_regions.logs import Log
 from nnvm.passes.derived_regions.loops import reverse_loop
 from nnvm.passes.derived_regions.preparation import prepared
 from nnvm.passes.derived_regions.primal import Primal
 from nnvm.passes.derived_regions.procedures import Procedure, allocated, contents_of, new_input
 from nnvm.passes.derived_regions.sweep import Sweep
-from nnvm.passes.hopes import Hope
+from nnvm.passes.hopes import Hope, check_of
 
 
 class Adjoint(NamedTuple):
@@ -68,9 +71,22 @@ def _outputs(sweep: Sweep, wanted: Mapping[Target, Hazard]) -> list[Buffer]:
         values.append(
             shadow or allocated(cotangent.settled() if cotangent else zeros_like(target), block)
         )
+        if cotangent and sweep.primal.is_hopeful:
+            holds = _needed_no_masks(cotangent, target in sweep.primal.at_risk)
+            block.append(check_of(Hope.FINITE_PARTIALS, holds))
         if hazard:
             masks.append(allocated(whole_mask(cotangent, target.shape), block))
     return values + masks
+
+
+def _needed_no_masks(cotangent: Cotangent, is_at_risk: bool) -> Entry:
+    """An unused value may have spoilt it, or have left a zero that would be spoilt further back."""
+    value = cotangent.value
+    is_suspect = ufuncs.not_equal(value, value)
+    if is_at_risk:
+        is_suspect = ufuncs.logical_or(is_suspect, ufuncs.equal(value, value.dtype.type(0)))
+    is_suspect = ufuncs.logical_and(is_suspect, flag_of(cotangent))
+    return ufuncs.logical_not(any_(is_suspect))
 
 
 def _reverse(outer: Sweep, statement: Compound) -> Block:

@@ -1,12 +1,12 @@
 """The pass that writes the regions which derivatives and batches have only described."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.ir.regions.accesses import buffers_in, written_in
-from nnvm.ir.regions.derived import Batch, Pullback, Pushforward, Routine
+from nnvm.ir.regions.derived import Batch, Derived, Pullback, Pushforward, Routine
 from nnvm.ir.regions.statements import Alias, Allocate, Block, Buffer, Region, Reserve, targets_of
 from nnvm.ops.region import region
 from nnvm.ops.region_rules import derived_region
@@ -19,12 +19,12 @@ from nnvm.passes.derived_regions.tangents import push_forward
 from nnvm.passes.hopes import Hope
 
 
-def write(routine: Routine, hopes: Container[Hope] = ()) -> Procedure:
+def write(routine: Routine, hopes: frozenset[Hope] = frozenset()) -> Procedure:
     if isinstance(routine, Region):
         return procedure_of(routine)
     if isinstance(routine, Batch) and isinstance(routine.base, Pushforward):
-        return push_batch(write(routine.base.base, hopes), routine.base, routine)
-    base = write(routine.base, hopes)
+        return push_batch(_write_base(routine.base, hopes), routine.base, routine)
+    base = _write_base(routine, hopes)
     if isinstance(routine, Pullback):
         return pull_back(base, routine, hopes).whole()
     if isinstance(routine, Batch):
@@ -32,7 +32,14 @@ def write(routine: Routine, hopes: Container[Hope] = ()) -> Procedure:
     return push_forward(base, routine)
 
 
-def expand(index: IndexedGraph, hopes: Container[Hope]) -> list[Entry]:
+def _write_base(routine: Derived, hopes: frozenset[Hope]) -> Procedure:
+    """A second partial may be infinite where the first is not, and no check would tell."""
+    return write(
+        routine.base, hopes if isinstance(routine, Batch) else hopes - {Hope.FINITE_PARTIALS}
+    )
+
+
+def expand(index: IndexedGraph, hopes: frozenset[Hope]) -> list[Entry]:
     """The outputs. A derivative runs its original anyway, so it takes that one's place too."""
     heirs = _find_heirs(index)
     rewrite, halves = Rewriter(), dict[Node, _Halves]()
@@ -49,7 +56,7 @@ def expand(index: IndexedGraph, hopes: Container[Hope]) -> list[Entry]:
                 node, run(write(node.attrs["body"], hopes), list(map(rewrite, node.inputs)), node)
             )
         elif isinstance(derivative := heir.attrs["body"], Pullback):
-            halves[heir] = _Halves(pull_back(write(derivative.base, hopes), derivative, hopes))
+            halves[heir] = _Halves(pull_back(_write_base(derivative, hopes), derivative, hopes))
             rewrite.replace(node, halves[heir].forward(list(map(rewrite, node.inputs)), node))
         else:
             outputs = run(write(derivative, hopes), list(map(rewrite, heir.inputs)), node)

@@ -1,7 +1,7 @@
 """The way back through a loop: where its rounds log, and whether they run a second time."""
 
 from nnvm._core.graph.node import Entry
-from nnvm.ir.regions.statements import Block, Buffer, Check, For, Load, Loop, While
+from nnvm.ir.regions.statements import Block, Buffer, For, Load, Loop, While
 from nnvm.ops import ufuncs
 from nnvm.ops.region import ZERO, integer, new_index, whole
 from nnvm.passes.derived_regions import logs
@@ -12,7 +12,7 @@ from nnvm.passes.derived_regions.rounds import exact_rounds, most_rounds, most_r
 from nnvm.passes.derived_regions.rounds_back import Incoming, RoundBack
 from nnvm.passes.derived_regions.scopes import bounds_of, counter_of
 from nnvm.passes.derived_regions.sweep import Reverse, Sweep
-from nnvm.passes.hopes import Dasher, Hope
+from nnvm.passes.hopes import Hope, check_of
 
 _CACHED_BYTES = 2**21  # Beyond this, it is quicker to repeat an independent round than to log it.
 _MOST_SPARE_ROUNDS = 1024  # that have rows ready, though a loop may end before them
@@ -39,7 +39,7 @@ def reverse_loop(outer: Sweep, loop: Loop, reverse: Reverse) -> Block:
     log, most = back.log, most_rounds(loop, primal)
     if _is_hoped_short(outer, loop, back):
         is_short = ufuncs.less(counter_of(loop), integer(_SHORT))
-        return _with_fixed_rows(outer, loop, back, _SHORT, [_check(is_short, Hope.SHORT_LOOPS)])
+        return _with_fixed_rows(outer, loop, back, _SHORT, [check_of(Hope.SHORT_LOOPS, is_short)])
     if _needs_checkpoints(outer, loop, back):
         rerun = Rerun(primal, outer.recall, loop, True)
         if not any(buffer.grows for buffer in rerun.state):
@@ -57,10 +57,6 @@ def _is_worth_repeating(loop: Loop, back: RoundBack, most: int) -> bool:
     logged = most * back.log.row_bytes
     is_large = logged > (_CACHED_BYTES if back.has_inner_logs else logs.log_budget())
     return is_large or bool(back.log.stacks) or (back.has_inner_logs and diverges)
-
-
-def _check(holds: Entry, hope: Hope) -> Check:
-    return Check(holds, ZERO, Dasher(hope))
 
 
 def _is_hoped_short(outer: Sweep, loop: Loop, back: RoundBack) -> bool:
@@ -118,7 +114,7 @@ def _with_stack(outer: Sweep, loop: Loop, back: RoundBack) -> Block:
         if Hope.SMALL_LOGS not in outer.primal.hopes:
             return stack.reserving(rows)
         fits = ufuncs.less_equal(rows, integer(logs.log_budget() // max(stack.row_bytes, 1)))
-        return [_check(fits, Hope.SMALL_LOGS), *stack.reserving(rows)]
+        return [check_of(Hope.SMALL_LOGS, fits), *stack.reserving(rows)]
 
     ahead: Block = [Load(base, whole(stack.top), is_safe=True)]
     if isinstance(loop, While):

@@ -39,6 +39,7 @@ from nnvm.passes.regions.values import nodes_of, own_entries
 class Primal:
     """`accumulations` are the loads and stores of `x[i] += ...`, which leave a cotangent as it is.
 
+    If it `is_hopeful`, cotangents lose their masks, but for those of the inputs `at_risk`.
     `holders` stand for the arrays that inner scopes use, so that those have shadows to add to.
     """
 
@@ -52,7 +53,15 @@ class Primal:
     ) -> None:
         self.hopes = hopes
         activity = Activity(procedure.body, inputs, outputs, is_masked)
-        self.active, self.cotangents = activity.active, Cotangents(activity.exposed)
+        self.active, self.at_risk, exposed = activity.active, activity.at_risk, activity.exposed
+        self.inputs, self.aliases, self.affines = procedure.inputs, procedure.aliases(), Affines()
+        self.is_hopeful = Hope.FINITE_PARTIALS in hopes and bool(exposed)
+        if self.is_hopeful:
+            pointed_at = {
+                x for pointer in self.aliases.sources for x in self.aliases.roots(pointer)
+            }
+            exposed = {x for x in self.at_risk if isinstance(x, Buffer)} - pointed_at
+        self.cotangents = Cotangents(exposed)
         self.growing_shadows = {
             x: x.twin().let_grow(self.cotangents.nothing(x))
             for x in buffers_in(procedure.body)
@@ -61,7 +70,6 @@ class Primal:
         body = procedure.body
         if self.growing_shadows:
             body = _ShadowReserver(self.growing_shadows).block(body)
-        self.inputs, self.aliases, self.affines = procedure.inputs, procedure.aliases(), Affines()
         self.scopes = Scopes(procedure.inputs, body)
         for buffer in buffers_in(procedure.body):
             self.scopes.homes.setdefault(buffer, self.scopes.root)
