@@ -97,7 +97,7 @@ class _SlowPaths:
     @staticmethod
     def pull(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
         if isinstance(node.op, ControlFlow):
-            return node.op.rules.pull(pull_subgraph, node, given, wanted)
+            return node.op.rules.pull(cotangents, node, given, wanted)
         rule = node.op.derivative
         if rule is None:
             raise no_derivative(node)

@@ -9,6 +9,8 @@ import numpy as np
 
 from nnvm._core.graph.values import Literal, numeric_dtype
 from nnvm.ir.dynamic_attributes import Hole, Slice
+from nnvm.ir.regions.derived import Derived
+from nnvm.ir.regions.statements import Region
 from nnvm.ir.shapes import sizes
 
 
@@ -46,6 +48,11 @@ def _encode(value: Any) -> Any:
         return _encode_constant(value)
     if value is None or isinstance(value, int | str):
         return value
+    if isinstance(value, Region | Derived):
+        raise TypeError(
+            "it is a compiled loop, as the gradient of a while_loop is; save the function and "
+            "differentiate it after loading, or write the loop with nnvm.scan"
+        )
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 

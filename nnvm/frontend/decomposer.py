@@ -28,10 +28,6 @@ class TracingDecomposer(Decomposer):
         self._trace = trace
         self._values: dict[Hashable, Any] = {}
 
-    @property
-    def is_differentiating(self) -> bool:
-        return self._trace.is_differentiating
-
     def decompose(self, node: Node) -> Any:
         if node.op is astype and node.inputs[0] in self._trace.integer_slots:
             return self._convert_integer(node.inputs[0], node.dtype)

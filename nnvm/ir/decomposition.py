@@ -28,11 +28,6 @@ class Decomposer:
         self.library = library
 
     @property
-    def is_differentiating(self) -> bool:
-        """Whether a derivative will be taken of what is built."""
-        return False
-
-    @property
     def rule(self) -> SkipPrimitives:
         return SkipPrimitives(self.decompose)
 

@@ -3,85 +3,35 @@
 A rule is handed the transformation that it applies to the bodies.
 """
 
-import math
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import compress, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
 
-from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.node import Entry, Node
-from nnvm._core.graph.values import TensorType
-from nnvm.errors import GradientError
 from nnvm.ir.decomposition import build_subgraph
-from nnvm.ir.derivatives import Cotangent, Cotangents, Tangents
+from nnvm.ir.derivatives import Cotangents, Tangents
 from nnvm.ir.operator import Replacement
 from nnvm.ir.subgraph import Subgraph
-from nnvm.ops.assembly import concatenate
 from nnvm.ops.batch_axis import spread
+from nnvm.ops.control_flags import Flags, in_places, spread_through_carry, varying_in_loop
+from nnvm.ops.control_pullbacks import pull_cond, pull_scan, pull_while
+from nnvm.ops.control_steps import SweepBack
 from nnvm.ops.elementwise import full_like
-from nnvm.ops.indexing import getitem
-from nnvm.ops.ufuncs import logical_not
-from nnvm.ops.views import reshape, transpose
+from nnvm.ops.views import transpose
 
-# Beyond this, a scan keeps only every so many carries, and recomputes those in between.
-MOST_HISTORY_BYTES = 64 * 2**20
-_FEWEST_STEPS_TO_SPLIT = 16
-
-Flags = Sequence[bool]
 TransformBody = Callable[[Subgraph, Flags, Flags], Subgraph]
 BatchGraph = Callable[[Sequence[Entry], Mapping[Entry, Entry], int], list[Entry | None]]
 
 
 class ControlRules(NamedTuple):
-    pull: Callable[[TransformBody, Node, Cotangents, Flags], Cotangents]
+    pull: Callable[[SweepBack, Node, Cotangents, Flags], Cotangents]
     push: Callable[[TransformBody, Node, Tangents], tuple[Sequence[Entry], Tangents]]
     batch: Callable[[BatchGraph, Node, Sequence[Entry], Flags, int], Replacement]
-
-
-def _scatter(flags: Flags, values: Iterable[Any]) -> list[Any]:
-    """The values in the flagged places, and None in the others."""
-    given = iter(values)
-    return [next(given) if flag else None for flag in flags]
 
 
 def _or_zeros(tangents: Tangents, values: Sequence[Entry], flags: Flags) -> list[Entry]:
     pairs = compress(zip(tangents, values, strict=True), flags)
     return [tangent or full_like(value, 0) for tangent, value in pairs]
-
-
-def _settled(given: Cotangents) -> list[Entry | None]:
-    return [None if cotangent is None else cotangent.settled() for cotangent in given]
-
-
-def _as_cotangents(flags: Flags, values: Iterable[Entry]) -> Cotangents:
-    return _scatter(flags, map(Cotangent, values))
-
-
-def _spread_through_carry(
-    flags: Flags, consts: int, carries: int, reached: Callable[[Flags], Flags]
-) -> tuple[list[bool], list[bool]]:
-    """The inputs and the outputs of a body that flagged inputs reach, after any number of steps."""
-    inputs = list(flags)
-    while True:
-        outputs = list(reached(inputs))
-        carry = [a or b for a, b in zip(inputs[consts : consts + carries], outputs, strict=False)]
-        if carry == inputs[consts : consts + carries]:
-            return inputs, carry + outputs[carries:]
-        inputs[consts : consts + carries] = carry
-
-
-def _varying_outputs(body: Subgraph, varying_inputs: Sequence[bool]) -> list[bool]:
-    varying = find_varying(body.index, compress(body.inputs, varying_inputs))
-    return [bool(varying[entry_id]) for entry_id in body.index.output_entries]
-
-
-def _varying(
-    body: Subgraph, flags: Flags, consts: int, carries: int
-) -> tuple[list[bool], list[bool]]:
-    return _spread_through_carry(
-        flags, consts, carries, lambda given: _varying_outputs(body, given)
-    )
 
 
 def _reordered(body: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> Subgraph:
@@ -99,7 +49,7 @@ def _restore_order(
     entries: Sequence[Entry], order: Sequence[int], flags: Flags
 ) -> tuple[Sequence[Entry], Tangents]:
     restored = [entry for _, entry in sorted(zip(order, entries, strict=True), key=lambda x: x[0])]
-    return restored[: len(flags)], _scatter(flags, restored[len(flags) :])
+    return restored[: len(flags)], in_places(flags, restored[len(flags) :])
 
 
 # Forward mode.
@@ -111,7 +61,7 @@ def _push_loop(
     body, attrs = node.attrs["body"], dict(node.attrs)
     carries = attrs.get("carries", len(body.outputs))
     consts = attrs.get("consts", len(body.inputs) - carries)
-    given, wanted = _varying(body, [t is not None for t in tangents], consts, carries)
+    given, wanted = varying_in_loop(body, [t is not None for t in tangents], consts, carries)
     order = _beside_their_values(given, [consts, consts + carries])
     output_order = _beside_their_values(wanted, [carries])
     attrs["body"] = _reordered(push_subgraph(body, given, wanted), order, output_order)
@@ -135,114 +85,7 @@ def _push_cond(
     wanted = [output.type.is_inexact for output in node.outputs]
     branches = {key: push_subgraph(body, given, wanted) for key, body in node.attrs.items()}
     pushed = node.op(*node.inputs, *filter(None, tangents), **branches).outputs
-    return pushed[: len(wanted)], _scatter(wanted, pushed[len(wanted) :])
-
-
-# Reverse mode.
-
-
-def _pull_cond(
-    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
-) -> Cotangents:
-    seeded = [cotangent is not None for cotangent in given]
-    branches = {key: pull_subgraph(body, wanted[1:], seeded) for key, body in node.attrs.items()}
-    pulled = node.op(*node.inputs, *filter(None, _settled(given)), **branches)
-    # An operand that only one branch reads adds nothing when the other is taken.
-    flag = node.inputs[0]
-    masks = {(True, False): flag, (False, True): logical_not(flag)}
-    reads = [[x in body.index for x in body.inputs] for body in node.attrs.values()]
-    readers = compress(zip(*reads, strict=True), wanted[1:])
-    return _scatter(wanted, map(Cotangent, pulled.outputs, map(masks.get, readers)))
-
-
-def _pull_while(
-    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
-) -> Cotangents:
-    raise node.blame(
-        GradientError(
-            "reverse mode cannot go through while_loop, as its steps are not counted in advance; "
-            "use nnvm.scan, or forward mode with nnvm.jacobian or nnvm.jvp"
-        )
-    )
-
-
-def _pull_scan(
-    pull_subgraph: TransformBody, node: Node, given: Cotangents, wanted: Flags
-) -> Cotangents:
-    scan, body, length = node.op, node.attrs["body"], node.attrs["length"]
-    consts, carries = node.attrs["consts"], node.attrs["carries"]
-    walked = consts + carries
-    carry_bytes = sum(x.type.size * x.type.itemsize for x in body.inputs[consts:walked])
-    if carry_bytes * length > MOST_HISTORY_BYTES and length > _FEWEST_STEPS_TO_SPLIT:
-        seeded = [cotangent is not None for cotangent in given]
-        in_blocks = build_subgraph(node.inputs, lambda *inputs: _scan_in_blocks(node, inputs))
-        pulled = pull_subgraph(in_blocks, wanted, seeded)(
-            *node.inputs, *filter(None, _settled(given))
-        )
-        return _as_cotangents(wanted, pulled)
-
-    varying, seeded = _varying(body, wanted, consts, carries)
-    seeded[carries:] = [cotangent is not None for cotangent in given[carries:]]
-    step = pull_subgraph(body, varying, seeded)
-    # TrimLoops merges this scan with the first, whose outputs it extends.
-    remembering = Subgraph(body.inputs, [*body.outputs, *body.inputs[consts:walked]])
-    history = scan(*node.inputs, **(node.attrs | {"body": remembering})).outputs[
-        len(body.outputs) :
-    ]
-
-    seeds = _or_zeros(_settled(given), node.outputs, seeded)
-    totals = [full_like(x, 0) for x in compress(node.inputs[:consts], varying)]
-    carried = sum(seeded[:carries])
-    inputs = [*node.inputs[:consts], *totals, *seeds[:carried]]
-    rows = [*history, *node.inputs[walked:], *seeds[carried:]]
-
-    def step_back(*entries: Entry) -> list[Entry]:
-        cuts = [consts, consts + len(totals), len(inputs), len(inputs) + len(body.inputs) - consts]
-        sums, carry_seeds, states = (entries[a:b] for a, b in pairwise(cuts))
-        row_seeds = entries[cuts[-1] :]
-        pulled = step(*entries[:consts], *states, *carry_seeds, *row_seeds)
-        return [*map(operator.add, sums, pulled), *pulled[len(sums) :]]
-
-    row_types = [TensorType(x.shape[1:], x.dtype) for x in rows]
-    backwards = scan(
-        *inputs,
-        *rows,
-        body=build_subgraph([*inputs, *row_types], step_back),
-        consts=consts,
-        carries=len(inputs) - consts,
-        length=length,
-        reverse=not node.attrs["reverse"],
-    )
-    return _as_cotangents(varying, backwards.outputs)
-
-
-def _scan_in_blocks(node: Node, inputs: Sequence[Entry]) -> list[Entry]:
-    """The same scan, as one over about as many blocks as each has steps, and one for the rest."""
-    length, consts, carries = (node.attrs[key] for key in ("length", "consts", "carries"))
-    block = math.isqrt(length)
-    blocks, walked = length // block, consts + carries
-    cut = length - blocks * block if node.attrs["reverse"] else blocks * block
-    first, rest = (slice(cut), slice(cut, None))[:: -1 if node.attrs["reverse"] else 1]
-
-    rows = [
-        reshape(getitem(x, index=first), shape=(blocks, block, *x.shape[1:]))
-        for x in inputs[walked:]
-    ]
-    inner = build_subgraph(
-        [*inputs[:walked], *(TensorType(x.shape[1:], x.dtype) for x in rows)],
-        lambda *entries: node.op(*entries, **(node.attrs | {"length": block})).outputs,
-    )
-    most = node.op(
-        *inputs[:walked], *rows, **(node.attrs | {"body": inner, "length": blocks})
-    ).outputs
-    last_rows = [getitem(x, index=rest) for x in inputs[walked:]]
-    remaining = node.attrs | {"length": length - blocks * block}
-    last = node.op(*inputs[:consts], *most[:carries], *last_rows, **remaining).outputs
-    stacks = []
-    for stack, end in zip(most[carries:], last[carries:], strict=True):
-        parts = reshape(stack, shape=(blocks * block, *end.shape[1:])), end
-        stacks.append(concatenate(*parts[:: -1 if node.attrs["reverse"] else 1]))
-    return [*last[:carries], *stacks]
+    return pushed[: len(wanted)], in_places(wanted, pushed[len(wanted) :])
 
 
 # Batching.
@@ -273,7 +116,7 @@ def _batch_scan(
 ) -> list[Entry]:
     body, consts, carries = (node.attrs[key] for key in ("body", "consts", "carries"))
     walked = consts + carries
-    flags, outputs = _spread_through_carry(
+    flags, outputs = spread_through_carry(
         batched, consts, carries, lambda given: _reached(body, given)
     )
     wide = _batch_body(batch_graph, body, flags, size, outputs)
@@ -302,7 +145,7 @@ def _batch_while(
     """Only for a test that is the same across the batch. Any other runs one member at a time."""
     test, body = node.attrs["test"], node.attrs["body"]
     carries = len(body.outputs)
-    flags, outputs = _spread_through_carry(
+    flags, outputs = spread_through_carry(
         batched, len(inputs) - carries, carries, lambda given: _reached(body, given)
     )
     if _reached(test, flags)[0]:
@@ -333,6 +176,6 @@ def _batch_cond(
     return batch.outputs
 
 
-SCAN = ControlRules(_pull_scan, _push_loop, _batch_scan)
-WHILE = ControlRules(_pull_while, _push_loop, _batch_while)
-COND = ControlRules(_pull_cond, _push_cond, _batch_cond)
+SCAN = ControlRules(pull_scan, _push_loop, _batch_scan)
+WHILE = ControlRules(pull_while, _push_loop, _batch_while)
+COND = ControlRules(pull_cond, _push_cond, _batch_cond)

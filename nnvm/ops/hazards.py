@@ -39,14 +39,19 @@ def hazard_of(node: Node, varies: Callable[[Entry], bool]) -> Hazard:
 
 
 def hazard_behind(entry: Entry) -> Hazard:
-    """The worst on the way back from it, or `POLE` if that is long."""
+    """The worst on the way back from it, or `POLE` if that is long.
+
+    A way without a mark may leave the body of a loop or branch, and meet anything outside.
+    """
     worst, seen, pending = Hazard.NONE, set(), [entry.node]
+    has_mark = False
     while pending and worst < Hazard.POLE:
         node = pending.pop()
+        has_mark = has_mark or is_mark(node)
         if node in seen or is_mark(node):
             continue
         seen.add(node)
         own = hazard_of(node, lambda x: scalar_value(x) is None)
         worst = max(worst, own if len(seen) <= _MOST_SEARCHED else Hazard.POLE)
         pending += [x.node for x in node.inputs if x.type.is_inexact]
-    return worst
+    return worst if has_mark else Hazard.POLE

@@ -11,7 +11,7 @@ from nnvm.ir.pass_registry import register
 from nnvm.ir.sources import new_variable
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.control import scan
-from nnvm.ops.control_rules import MOST_HISTORY_BYTES
+from nnvm.ops.control_pullbacks import MOST_HISTORY_BYTES
 from nnvm.ops.ufuncs import exp
 from nnvm.symbolic.graph import Graph
 

@@ -152,13 +152,11 @@ class Gradient(Derivative):
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         call = self._linearize(trace, args, kwargs)
         y = _objective(call.result, self._has_aux)
-        gradient = self._select(call.like_inputs(self._differentiate(trace, y, call.xs)))
+        found = gradients([y], call.xs, [as_entry(np.ones((), y.dtype))])
+        gradient = self._select(call.like_inputs(found))
         if self._with_value:
             return call.result, gradient
         return (gradient, call.result[1]) if self._has_aux else gradient
-
-    def _differentiate(self, trace: Trace, y: Entry, xs: Sequence[Entry]) -> list[Entry]:
-        return gradients([y], xs, [as_entry(np.ones((), y.dtype))])
 
 
 def _objective(result: Any, has_aux: bool) -> Entry:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry
 from nnvm.autodiff.batching import batch_graph
 from nnvm.autodiff.forward_mode import ForwardSweep
@@ -12,18 +11,13 @@ from nnvm.autodiff.reverse_mode import gradients
 from nnvm.frontend.trace import Trace
 from nnvm.ir.dtypes import DType
 from nnvm.ir.sources import new_variable
-from nnvm.ir.subgraph import subgraphs_in
 from nnvm.ops.batch_axis import spread
-from nnvm.ops.control import while_loop
 from nnvm.ops.elementwise import cast
 from nnvm.ops.views import broadcast_to, reshape
 
 
 def needs_forward_mode(ys: Sequence[Entry]) -> bool:
-    def has_while(index: IndexedGraph) -> bool:
-        return while_loop in index.operators or any(has_while(b.index) for b in subgraphs_in(index))
-
-    return any(y.type.is_complex for y in ys) or has_while(IndexedGraph(ys))
+    return any(y.type.is_complex for y in ys)
 
 
 def push_batch(trace: Trace, ys: Sequence[Entry], x: Entry, directions: Entry) -> list[Entry]:

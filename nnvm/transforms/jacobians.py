@@ -85,16 +85,7 @@ class Hessian(Jacobian):
     _joins_numbers = False
 
     def _function(self, trace: Trace) -> Any:
-        return _GradientInEitherMode(super()._function(trace), self._argnums, False, False)
-
-
-class _GradientInEitherMode(Gradient):
-    """A Hessian costs a sweep for each element anyway, so it can afford forward mode twice."""
-
-    def _differentiate(self, trace: Trace, y: Entry, xs: Sequence[Entry]) -> list[Entry]:
-        if needs_forward_mode([y]):
-            return _dense_blocks(trace, [y], xs)[0]
-        return super()._differentiate(trace, y, xs)
+        return Gradient(super()._function(trace), self._argnums, False, False)
 
 
 def _is_sequence_of_numbers(result: Any) -> bool:

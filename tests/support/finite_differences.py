@@ -21,3 +21,14 @@ def numerical_gradient(function, arrays, position):
         directions[position][index] = 1
         (gradient[index],) = directional_derivative(lambda *xs: [function(*xs)], arrays, directions)
     return gradient
+
+
+def slope_along(function, x, direction):
+    return directional_derivative(lambda y: [np.asarray(function(y))], [x], [direction])[0]
+
+
+def central_differences(function, x):
+    """In the shape of the result, followed by that of `x`."""
+    units = np.eye(np.size(x)).reshape(-1, *np.shape(x))
+    slopes = np.stack([slope_along(function, x, unit) for unit in units], axis=-1)
+    return slopes.reshape(slopes.shape[:-1] + np.shape(x))

@@ -165,12 +165,11 @@ def test_transforms_pickle_after_use(transformed, args, expected):
     assert_allclose(pickle.loads(pickle.dumps(transformed))(*args), expected)
 
 
-def test_reverse_mode_through_while_loop_names_the_ways_round():
+def test_both_modes_go_through_while_loop():
     def root(a):
         return nnvm.while_loop(lambda x: abs(x * x - a) > 1e-14, lambda x: (x + a / x) / 2, a)
 
-    with pytest.raises(GradientError, match=r"nnvm\.scan"):
-        nnvm.grad(root)(4.0)
+    assert_allclose(nnvm.grad(root)(4.0), 1 / 4)
     assert_allclose(nnvm.jacobian(root)(4.0), 1 / 4)
     assert_allclose(nnvm.hessian(root)(4.0), -1 / 32)
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nnvm
-from nnvm.ops import control_rules as control_derivatives
+from nnvm.ops import control_pullbacks as control_derivatives
 
 SEEDS = range(16)
 

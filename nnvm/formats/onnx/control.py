@@ -181,9 +181,9 @@ class _Loop:
             length = starts and self._request.value_of(self._limit)
         elif self._walked:
             raise ShapeError("it scans its inputs, so it cannot also have a condition")
-        elif len(step.outputs) == 2 + count and not self._request.decomposer.is_differentiating:
+        elif len(step.outputs) == 2 + count:
             return self._while(step)[2:]
-        else:  # Stacks and reverse mode need the count of steps first, so they are taken twice.
+        else:  # Stacks need the count of steps first, so they are taken twice.
             length = self._request.value_of(self._while(step)[1])
         return self._scan(step, max(int(length), 0))
 
