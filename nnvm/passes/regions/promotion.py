@@ -95,7 +95,8 @@ class _Promoter(Transformer):
         """Returns an access to each item that leaves memory for the length of this loop."""
         taken: dict[_Item, Load | Store] = {}
         moved = [x.buffer for x in body.statements if isinstance(x, Reserve)]
-        tested = set(walk(body.loop.test)) if isinstance(body.loop, While) else set()
+        # A join would miss what the last test stores, in an inner loop too.
+        tested = {x for y in walk([body.loop]) if isinstance(y, While) for x in walk(y.test)}
         for buffer, uses in body.accesses.items():
             is_written = buffer in body.written
             rivals = [*(body.accesses if is_written else body.written), *moved]

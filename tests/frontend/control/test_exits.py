@@ -157,3 +157,18 @@ def test_an_array_that_a_loop_may_never_make():
         return row[3] if count > 0 else 0.0
 
     check(last_row, (X, 100), (X, 0), (X, 70), strict=False)
+
+
+def test_condition_of_an_inner_loop_keeps_its_last_write():
+    def advance(cursor, x):
+        cursor[0] += 1
+        return x[cursor[0] % 60] > 0
+
+    def runs(x):
+        cursor, total = np.zeros(1, int), 0.0
+        for item in x:
+            while advance(cursor, x):
+                total += item
+        return total, cursor
+
+    check(runs, (X,))
