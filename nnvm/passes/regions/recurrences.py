@@ -4,6 +4,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, Op, as_entry
 from nnvm._core.graph.rewrite import Rewriter
+from nnvm.ir.dtypes import DType
 from nnvm.ir.regions.affine import Affines
 from nnvm.ir.regions.statements import Block, Compound, For, Join, entries_in, rewrite_block
 from nnvm.ops import ufuncs
@@ -121,10 +122,7 @@ def with_terms(loop: For, reductions: dict[Join, Op]) -> tuple[For, dict[Node, E
 
     Also returns what the results of the loop then stand for.
     """
-    identities = {
-        join: as_entry(identity_of(op.reference, join.result.dtype))
-        for join, op in reductions.items()
-    }
+    identities = {join: _identity(op, join.result.dtype) for join, op in reductions.items()}
     rewrite = Rewriter(None, {join.current: identity for join, identity in identities.items()})
     joins = []
     results: dict[Node, Entry] = {}
@@ -136,3 +134,9 @@ def with_terms(loop: For, reductions: dict[Join, Op]) -> tuple[For, dict[Node, E
             join = Join(total, identities[join], op(current, rewrite(join.second)), current)
         joins.append(join if op else join.rewritten(rewrite))
     return loop.with_blocks([rewrite_block(loop.body, rewrite)], joins), results
+
+
+def _identity(op: Op, dtype: DType) -> Entry:
+    """A sum of -0.0 has to stay that, as it marks a cotangent that went unused."""
+    is_sum = op is ufuncs.add and dtype.kind == "f"
+    return as_entry(dtype.type(-0.0) if is_sum else identity_of(op.reference, dtype))
