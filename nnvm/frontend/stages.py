@@ -5,7 +5,7 @@ that the function still holds, which later stages then read instead of computing
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -196,7 +196,7 @@ class Stager:
         donated: Mapping[Node, int] | None = None,
     ) -> tuple[Any, tuple[int, ...]]:
         if self._remembered:
-            outputs = map(self._from_remembered(), outputs)
+            outputs = self._from_remembered(list(outputs))
         graph = Graph(outputs)
         if not graph.outputs:
             return None, ()
@@ -216,11 +216,17 @@ class Stager:
             self.graphs.append((kept, [self._tape.values[slot] for slot in slots]))
         return program, slots
 
-    def _from_remembered(self) -> Rewriter:
-        outputs: dict[Node, list[Entry]] = {}
-        for entry, node in self._remembered.items():
-            outputs.setdefault(entry.node, list(entry.node.outputs))[entry.index] = node
-        return Rewriter(None, outputs)
+    def _from_remembered(self, outputs: Sequence[Entry]) -> list[Entry]:
+        """A region that runs again for another output must not repeat the effects before it."""
+        remembered = self._remembered
+        rewrite = Rewriter(None, {x: y for x, y in remembered.items() if x.node.num_outputs == 1})
+        regions = {x.node for x in remembered if x.node.num_outputs > 1}
+        needed = _nodes_behind(outputs, remembered) if regions else []
+        for node in regions.difference(needed):
+            rewrite.replace(node, [remembered.get(x, x) for x in node.outputs])
+        for node in filter(regions.__contains__, needed):
+            rewrite.replace(node, [remembered.get(x) or rewrite(x) for x in node.outputs])
+        return list(map(rewrite, outputs))
 
     @contextlib.contextmanager
     def planning(self) -> Iterator[None]:
@@ -261,6 +267,20 @@ class Stager:
 
 def _nothing(value: object) -> None:
     return None
+
+
+def _nodes_behind(outputs: Sequence[Entry], known: Container[Entry]) -> list[Node]:
+    """Those that have to run, inputs first."""
+    order, seen = [], set()
+    pending = [(x.node, False) for x in outputs if x not in known]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending += [(node, True), *((x.node, False) for x in node.inputs if x not in known)]
+    return order
 
 
 def _can_be_kept(node: Node) -> bool:
