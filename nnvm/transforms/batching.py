@@ -16,7 +16,7 @@ from nnvm.ops.reductions import all_
 from nnvm.ops.views import strong, transpose
 from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.derivatives import Function
-from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in, with_numbers
+from nnvm.transforms.leaves import is_numeric, map_numbers, numbers_in
 
 _NO_WRITES = "vmap cannot write to the arrays that it maps over; work on a .copy()"
 
@@ -64,6 +64,8 @@ class Mapped(CompiledFunction):
             if len(sizes) != 1:
                 raise ShapeError(f"vmap needs mapped axes of one size, and they have {sizes}")
             result = trace.control.run(lambda: function(*members, **kwargs))
+            # A list that a loop has grown can be read only in here.
+            result = map_numbers(result, lambda y: y)
             outputs = [trace.to_primitives(strong(as_entry(y))) for y in numbers_in(result)]
 
         tokens = [body.token] if body.token and body.token is not trace.effects else []
@@ -80,8 +82,7 @@ class Mapped(CompiledFunction):
                 raise ArgumentError("out_axes has None for a result that differs across the batch")
             return trace.wrap(single)
 
-        plain = with_numbers(result, numbers_in(result))
-        return _map_with_axes(plain, self._out_axes, place, "out_axes")
+        return _map_with_axes(result, self._out_axes, place, "out_axes")
 
 
 def _move_axis(x: Entry, source: int, target: int) -> Entry:

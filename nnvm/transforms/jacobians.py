@@ -89,7 +89,8 @@ class Hessian(Jacobian):
 
 
 def _is_sequence_of_numbers(result: Any) -> bool:
-    if type(result) not in (list, tuple) or not result:
+    # A list that a compiled loop has grown is one only by its class.
+    if result.__class__ not in (list, tuple) or not result:
         return False
     return all(is_numeric(item) and not as_entry(item).shape for item in result)
 

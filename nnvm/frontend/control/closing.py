@@ -55,12 +55,15 @@ class Closing:
         if any(self._aliases.may_meet(x, y) for x in recorder.copies for y in stored):
             recorder.refuse("it writes to an array that another variable or a list may hold too")
         self._stored_directly = stored
-        if histories.count(self._body) > MOST_WRITERS:
+        self._list_writers = histories.count(self._body)  # the earlier regions that it reads
+        if self._list_writers > MOST_WRITERS:
             raise NeedsPython("it uses a list that many loops have grown")
 
     @property
     def is_constant(self) -> bool:
         """Whether nothing that it reads differs from call to call."""
+        if self._list_writers:
+            return False
         memories = self._recorder.inputs.values()
         return not self.values and all(memory.known is not None for memory in memories)
 
