@@ -25,6 +25,7 @@ from nnvm.ir.subgraph import Subgraph, as_subgraph
 from nnvm.ops.assembly import add_n
 from nnvm.ops.control import ControlFlow
 from nnvm.ops.elementwise import cast, full_like
+from nnvm.ops.hazards import sweeping_back_to
 from nnvm.ops.reductions import any_, sum_
 from nnvm.ops.ufuncs import conjugated, logical_or
 from nnvm.ops.views import as_weak, at_least, broadcast_to, reshape, strong, view
@@ -38,7 +39,9 @@ def gradients(ys: Sequence[Entry], xs: Sequence[Entry], seeds: Sequence[Entry]) 
 def _gradients(index: IndexedGraph, xs: Sequence[Entry], seeds: Sequence[Entry]) -> list[Entry]:
     # Rules pair cotangents with values by a plain product, which spares them every conjugate.
     given = [Cotangent(conjugated(seed)) for seed in seeds]
-    return list(map(conjugated, settle_all(xs, sweep_back(index, xs, given, _SlowPaths))))
+    with sweeping_back_to(xs):
+        found = sweep_back(index, xs, given, _SlowPaths)
+    return list(map(conjugated, settle_all(xs, found)))
 
 
 def settle_all(xs: Sequence[Entry], found: Cotangents) -> list[Entry]:

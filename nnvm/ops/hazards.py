@@ -1,6 +1,8 @@
 """Tells where it matters whether a cotangent is zero, or belongs to a value that went unused."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 
 from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.windows import identity_window
@@ -15,6 +17,7 @@ from nnvm.ops.views import view
 _SUMS = (ufuncs.add, ufuncs.subtract, ufuncs.negative, astype, copy, where)
 _PRODUCTS = (ufuncs.multiply, ufuncs.square, matmul)
 _MOST_SEARCHED = 64
+_ENDS: ContextVar[frozenset[Node]] = ContextVar("nnvm.ends", default=frozenset())
 
 
 def is_mark(node: Node) -> bool:
@@ -38,20 +41,30 @@ def hazard_of(node: Node, varies: Callable[[Entry], bool]) -> Hazard:
     return Hazard.NONE if is_scaled else Hazard.FACTOR
 
 
+@contextlib.contextmanager
+def sweeping_back_to(xs: Iterable[Entry]) -> Iterator[None]:
+    """Marks cannot tell where the way back ends, as it passes those of inner derivatives."""
+    token = _ENDS.set(frozenset(x.node for x in xs))
+    try:
+        yield
+    finally:
+        _ENDS.reset(token)
+
+
 def hazard_behind(entry: Entry) -> Hazard:
     """The worst on the way back from it, or `POLE` if that is long.
 
-    A way without a mark may leave the body of a loop or branch, and meet anything outside.
+    A way that comes to no end leaves the body of a loop or branch, and may meet anything outside.
     """
-    worst, seen, pending = Hazard.NONE, set(), [entry.node]
-    has_mark = False
+    worst, seen, pending, ends = Hazard.NONE, set(), [entry.node], _ENDS.get()
+    has_end = False
     while pending and worst < Hazard.POLE:
         node = pending.pop()
-        has_mark = has_mark or is_mark(node)
-        if node in seen or is_mark(node):
+        has_end = has_end or node in ends
+        if node in seen or node in ends:
             continue
         seen.add(node)
         own = hazard_of(node, lambda x: scalar_value(x) is None)
         worst = max(worst, own if len(seen) <= _MOST_SEARCHED else Hazard.POLE)
         pending += [x.node for x in node.inputs if x.type.is_inexact]
-    return worst if has_mark else Hazard.POLE
+    return worst if has_end else Hazard.POLE

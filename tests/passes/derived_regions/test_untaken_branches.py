@@ -206,3 +206,22 @@ def test_item_that_no_round_uses_adds_nothing_in_lanes_and_threads(function, siz
     x, weights = np.resize([4.0, -1.0], size), np.full(rounds, 1 / rounds)
     gradient = nnvm.grad(lambda x, weights: function(np.sqrt(x), x, weights), strict=True)
     assert_allclose(gradient(x, weights), np.where(x > 0, 1 / 4, 1))
+
+
+def test_outer_derivative_leaves_out_what_an_inner_one_is_taken_by():
+    def cubes(roots, x):
+        total = 0.0
+        for i in range(len(x)):
+            if x[i] > 0:
+                total += roots[i] ** 3
+        return total
+
+    def value(x):
+        return nnvm.value_and_grad(cubes)(np.sqrt(x), x)[0]
+
+    def slopes(x):
+        return nnvm.grad(cubes)(np.sqrt(x), x).sum()
+
+    x = np.resize([4.0, -1.0], 70)
+    for function in (value, slopes):
+        assert_allclose(nnvm.grad(function, strict=True)(x), np.where(x > 0, 3, 0))
