@@ -481,5 +481,11 @@ class Region:
     def outputs(self) -> list[Target | Entry | View]:
         return [*(self.inputs[position] for position in self.updated), *self.results]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError(
+            "a compiled Python loop cannot be pickled; pickle the function and its arguments, "
+            "and call nnvm.vjp where the result is needed"
+        )
+
     def __repr__(self) -> str:
         return f"<region of {sum(1 for _ in walk(self.body))} statements>"

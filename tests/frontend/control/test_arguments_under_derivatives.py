@@ -1,5 +1,7 @@
 """What a differentiated loop may be given, may call, and may be called from."""
 
+import pickle
+
 import numpy as np
 import pytest
 from finite_differences import central_differences
@@ -131,6 +133,11 @@ def test_pull_back_is_not_changed_by_later_writes_to_the_argument():
     pull_back = nnvm.vjp(cubes, x)[1]
     x[:] = 0
     assert_allclose(pull_back(1.0)[0], 3 * X**2)
+
+
+def test_pull_back_of_a_loop_says_that_it_cannot_be_pickled():
+    with pytest.raises(TypeError, match="compiled Python loop"):
+        pickle.dumps(nnvm.vjp(cubes, X)[1])
 
 
 def test_stop_gradient_in_a_loop():
