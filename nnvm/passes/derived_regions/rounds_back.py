@@ -65,6 +65,7 @@ class RoundBack:
             self._accumulate(entry, cotangent)
         self.is_order_free = not self._is_ordered and not self._has_conflicts()
         backward = self._with_rerun(rerun) if rerun else sweep.backward
+        self.is_sound = not (rerun and rerun.is_state_needed(backward))
         self._backward, rewrite = sweep.recall.provide(backward, self._exits())
         self._rewrite_exits(rewrite)
 
@@ -206,6 +207,6 @@ class RoundBack:
 
 def _guarded(condition: Entry, body: Block, joins: list[Join]) -> tuple[Block, list[Join]]:
     """The body and joins of a loop whose rounds do nothing unless the condition holds."""
-    inner = [Join(like(x.result), x.second, x.current and flow_of(x.current)) for x in joins]
+    inner = [Join(like(x.result), x.second, flow_of(x.current or x.result)) for x in joins]
     outer = [x._replace(second=flow_of(y.result)) for x, y in zip(joins, inner, strict=True)]
     return [If(condition, body, [], inner)], outer
