@@ -74,6 +74,26 @@ def after_a_branch(product):
     return nnvm.value_and_grad(lambda x: product(x).sum() if product(x)[0] > 0 else 0 * x[0])
 
 
+def in_a_python_loop(product):
+    def total(x):
+        found = 0.0
+        for _ in range(80):
+            found += product(x).sum() / 80
+        return found
+
+    def by_tangents(x):
+        return nnvm.jit(total)(x), [nnvm.jvp(total, (x,), (e,))[1] for e in np.eye(3)]
+
+    return by_tangents
+
+
+def through_a_while_loop(product):
+    def body(carry):
+        return carry[0] + 1, product(carry[1])
+
+    return nnvm.value_and_grad(lambda x: nnvm.while_loop(lambda c: c[0] < 1, body, (0, x))[1].sum())
+
+
 def on_symbols(product):
     x = sym.Variable("x", (3,), float)
     total = product(x).sum()
@@ -94,6 +114,7 @@ def by_recording(product):
 
 
 WAYS = [by_reverse_mode, by_forward_mode, through_a_loop, after_a_branch, on_symbols, by_recording]
+WAYS += [in_a_python_loop, through_a_while_loop]
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -94,6 +94,7 @@ def register_op(
             may_repeat=pure is None,
             elementwise=shape_rule == "elementwise",
             reads_context=True,
+            has_users_rules=True,
         ),
         doc=inspect.getdoc(function) or "",
     )

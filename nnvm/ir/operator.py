@@ -57,6 +57,7 @@ class Traits(NamedTuple):
     overwrites: bool = False  # its result may take the memory of its first input
     scatters: bool = False  # its form updates the first input for each item of the others
     dense_inputs: bool = False  # each input needs an axis of adjacent elements
+    has_users_rules: bool = False  # which may read state
 
 
 class Access(NamedTuple):

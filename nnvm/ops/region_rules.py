@@ -23,6 +23,7 @@ from nnvm.ops.batch_axis import spread
 from nnvm.ops.elementwise import cast
 from nnvm.ops.hazards import hazard_behind
 from nnvm.ops.reductions import all_
+from nnvm.ops.region_rehearsal import rehearse_rules
 from nnvm.ops.views import broadcast_to
 
 
@@ -56,6 +57,7 @@ def pull_routine(
         masked=tuple(g is not None and g.mask is not None for g in given),
         hazards=tuple(hazard_behind(x) if is_wanted else Hazard.NONE for x, is_wanted in pairs),
     )
+    rehearse_rules(pullback)
     found = derived_region(*inputs, *values, *masks, token, body=pullback).outputs
     pulled, used = iter(found), iter(found[sum(pullback.wanted) :])
     return [
@@ -83,7 +85,9 @@ def _push(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangents]:
         for y in node.outputs[:-1]
     )
     moved = [_fitted(t, x, x.dtype) for t, x in zip(tangents, inputs, strict=False) if t]
-    found = derived_region(*inputs, *moved, token, body=Pushforward(body, given, wanted)).outputs
+    pushforward = Pushforward(body, given, wanted)
+    rehearse_rules(pushforward)
+    found = derived_region(*inputs, *moved, token, body=pushforward).outputs
     pushed = iter(found[len(wanted) :])
     return node.outputs, [next(pushed) if is_wanted else None for is_wanted in (*wanted, False)]
 
