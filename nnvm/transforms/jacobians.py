@@ -85,20 +85,12 @@ class Hessian(Jacobian):
     _joins_numbers = False
 
     def _function(self, trace: Trace) -> Any:
-        return _GradientInEitherMode(super()._function(trace), self._argnums, False, False)
-
-
-class _GradientInEitherMode(Gradient):
-    """A Hessian costs a sweep for each element anyway, so it can afford forward mode twice."""
-
-    def _differentiate(self, trace: Trace, y: Entry, xs: Sequence[Entry]) -> list[Entry]:
-        if needs_forward_mode([y]):
-            return _dense_blocks(trace, [y], xs)[0]
-        return super()._differentiate(trace, y, xs)
+        return Gradient(super()._function(trace), self._argnums, False, False)
 
 
 def _is_sequence_of_numbers(result: Any) -> bool:
-    if type(result) not in (list, tuple) or not result:
+    # A list that a compiled loop has grown is one only by its class.
+    if result.__class__ not in (list, tuple) or not result:
         return False
     return all(is_numeric(item) and not as_entry(item).shape for item in result)
 

@@ -60,12 +60,15 @@ class Closing:
         if not self.written.isdisjoint(arrays.copies_from_outside):
             recorder.refuse("a transformed function in a loop writes to an array from outside")
         self._stored_directly = stored
-        if histories.count(self._body) > MOST_WRITERS:
+        self._list_writers = histories.count(self._body)  # the earlier regions that it reads
+        if self._list_writers > MOST_WRITERS:
             raise NeedsPython("it uses a list that many loops have grown")
 
     @property
     def is_constant(self) -> bool:
         """Whether nothing that it reads differs from call to call."""
+        if self._list_writers:
+            return False
         memories = self._recorder.inputs.values()
         return not self.values and all(memory.known is not None for memory in memories)
 
