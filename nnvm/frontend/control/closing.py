@@ -8,7 +8,7 @@ from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.source import user_source
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.control.arrays import Arrays
-from nnvm.frontend.control.repeating import MOST_WRITERS, Draws, Histories, Piece
+from nnvm.frontend.control.repeating import MOST_WRITERS, Draws, Histories, Piece, Turn
 from nnvm.frontend.control.signals import NeedsPython
 from nnvm.frontend.memory import Memory
 from nnvm.frontend.tracer import Tracer
@@ -141,19 +141,20 @@ class Closing:
             draws = Draws(trace, piece)
             recording = histories.with_earlier(draws.recording)
             held = [stop_gradient(x) if x.type.is_inexact else x for x in recording.operands]
-            trace.effect_outputs += self._add_node(Piece(recording.region, held))[-1:]
+            recorded = self._add_node(Piece(recording.region, held), trace.effects or TRUE)
+            trace.effect_outputs.append(recorded[-1])
             piece = draws.replay
-        outputs = self._add_node(histories.with_earlier(piece))
-        if (
-            piece.region.has_effects
-        ):  # It must not run again for an output that a stage has dropped.
-            trace.effect_outputs += outputs
-        histories.note(piece)
+        stage = len(trace.stager.path)
+        token = histories.token_for(piece, trace.effects or TRUE, stage)
+        outputs = self._add_node(histories.with_earlier(piece), token)
+        # It must not run again for an output that a stage has dropped.
+        trace.effect_outputs += outputs if piece.region.has_effects else []
+        histories.note(piece, Turn(token, outputs[-1], stage))
         return outputs[:-1]
 
-    def _add_node(self, piece: Piece) -> list[Entry]:
+    def _add_node(self, piece: Piece, token: Entry) -> list[Entry]:
         trace = self._trace
-        node = region(*piece.operands, trace.effects or TRUE, body=piece.region)
+        node = region(*piece.operands, token, body=piece.region)
         attribute_to(node, user_source())
         outputs = list(map(trace.to_primitives, node.outputs))
         await_token(trace, self._enclosing, outputs[-1])

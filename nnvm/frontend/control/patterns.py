@@ -22,6 +22,7 @@ from nnvm.frontend.memory import ONLY_A_COPY
 from nnvm.frontend.tracer import Tracer
 from nnvm.ir.dtypes import DType
 from nnvm.ir.regions.statements import Allocate, Block, Buffer, Flow, Load, Shape, Target, View
+from nnvm.ir.sources import scalar_value
 from nnvm.ops.gather import INDEX
 from nnvm.ops.region import FALSE, FLAG, TRUE, new_value, whole
 
@@ -234,6 +235,8 @@ class Patterns:
             return first
         tag = next(parts) if len(pattern.kinds) > 1 else None
         assert isinstance(first, Entry) and (tag is None or isinstance(tag, Entry))
+        if pattern.kinds == (INT,) and (count := scalar_value(first)) is not None:
+            return count
         if pattern.interval is not None:
             self._recorder.facts.define(first, *pattern.interval)
         number = Number(first, pattern.kinds, tag)

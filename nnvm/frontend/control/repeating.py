@@ -40,6 +40,14 @@ class Piece(NamedTuple):
     operands: Sequence[Entry]
 
 
+class Turn(NamedTuple):
+    """The tokens that a region takes and gives, and the number of its stage."""
+
+    before: Entry
+    after: Entry
+    stage: int
+
+
 class Draws:
     """Splits a region into one that has its effects and records their results, and one that
     takes those from the record."""
@@ -117,6 +125,7 @@ class Histories:
 
     def __init__(self) -> None:
         self._pieces: list[Piece] = []
+        self._turns: list[Turn] = []
         self._writers: dict[Buffer, set[int]] = {}
 
     def count(self, body: Block) -> int:
@@ -141,9 +150,16 @@ class Histories:
             Region(inputs, body + own.body, updated, own.results, own.shared, blank), operands
         )
 
-    def note(self, piece: Piece) -> None:
+    def token_for(self, piece: Piece, latest: Entry, stage: int) -> Entry:
+        """It need not wait for a region that it runs itself, which may then not run at all."""
+        turns = [self._turns[number] for number in self._needed_by(piece.region.body)]
+        return next((x.before for x in turns if x.after is latest and x.stage == stage), latest)
+
+    def note(self, piece: Piece, turn: Turn) -> None:
         written = [x for x in written_in(piece.region.body) if x.grows]
         writers = {len(self._pieces), *self._needed_by(piece.region.body)}
         for buffer in written:
             self._writers[buffer] = self._writers.get(buffer, set()) | writers
-        self._pieces += [piece] if written else []
+        if written:
+            self._pieces.append(piece)
+            self._turns.append(turn)

@@ -60,7 +60,7 @@ class Primal:
             pointed_at = {
                 x for pointer in self.aliases.sources for x in self.aliases.roots(pointer)
             }
-            exposed = {x for x in self.at_risk if isinstance(x, Buffer)} - pointed_at
+            exposed = {x for x in self.at_risk - pointed_at if isinstance(x, Buffer)}
         self.cotangents = Cotangents(exposed)
         self.growing_shadows = {
             x: x.twin().let_grow(self.cotangents.nothing(x))

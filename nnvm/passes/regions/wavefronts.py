@@ -19,7 +19,7 @@ _ONE = integer(1)
 
 def along_antidiagonals(rows: For, aliases: Aliases, affines: Affines) -> For | None:
     """For a loop that only loads and then runs another. The inner one of the result has lanes."""
-    *ahead, columns = rows.body or [None]
+    *ahead, columns = rows.body
     if not isinstance(columns, For) or rows.joins or columns.joins or columns.has_lanes:
         return None
     body = LoopBody(rows)

@@ -150,22 +150,29 @@ def test_stop_gradient_in_a_loop():
     assert_allclose(nnvm.grad(loss, strict=True)(X), X)
 
 
-@nnvm.register_op("loop_rounding", inline=True, derivative=lambda g, x, y: g)
-def straight_round(x):
-    return np.rint(x)
+def straight_round():
+    return nnvm.register_op(
+        "rounding", lambda x: np.rint(x), inline=True, derivative=lambda g, x, y: g
+    )
 
 
-@nnvm.register_op("loop_cube", shape_rule="elementwise", derivative=lambda g, x, y: 3 * g * x * x)
-def opaque_cube(x):
-    return np.asarray(x) ** 3
+def opaque_cube():
+    def cube(x):
+        return np.asarray(x) ** 3
+
+    return nnvm.register_op(
+        "cube", cube, shape_rule="elementwise", derivative=lambda g, x, y: 3 * g * x * x
+    )
 
 
 @pytest.mark.parametrize(
-    ("operator", "expected"),
+    ("register", "expected"),
     [(straight_round, np.rint(X) + X), (opaque_cube, 4 * X**3)],
 )
 @pytest.mark.parametrize("width", [None, 2])
-def test_custom_operator_keeps_its_rule(operator, expected, width):
+def test_custom_operator_keeps_its_rule(own_operators, register, expected, width):
+    operator = register()
+
     def loss(x):
         total = 0.0
         for item in x if width is None else x.reshape(-1, 1) * np.ones(width):

@@ -46,7 +46,7 @@ def test_the_function_reads_what_the_loop_has_written():
             def loss(p):
                 total = 0.0
                 for i in range(100):
-                    pair = data[i % 10, :2]  # noqa: B023 - it is called at once
+                    pair = data[i % 10, :2]
                     total += np.sin(p[0] * rows[i]) + p[1] * pair[1] * data.reshape(-1)[i]  # noqa: B023
                 return total
 
