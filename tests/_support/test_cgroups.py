@@ -5,7 +5,7 @@ import os
 import pytest
 
 from nnvm._api import config
-from nnvm._support.cgroups import cpu_quota
+from nnvm._support.cgroups import cpu_quota, memory_limit
 
 VERSION_2 = "30 23 0:26 {root} {folder} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"
 VERSION_1 = "35 25 0:30 {root} {folder} rw,nosuid - cgroup cgroup rw,cpu,cpuacct"
@@ -64,3 +64,22 @@ def test_quota_caps_only_the_default_thread_count(monkeypatch, quota, variable, 
     monkeypatch.delenv("NNVM_NUM_THREADS", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert config._default_thread_count() == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "mount", "name", "text", "expected"),
+    [
+        ("0::/", VERSION_2, "memory.max", "max", None),
+        ("0::/", VERSION_2, "memory.max", "2147483648", 2**31),
+        (
+            "4:memory:/",
+            VERSION_1.replace("cpu,cpuacct", "memory"),
+            "memory.limit_in_bytes",
+            "99",
+            99,
+        ),
+    ],
+)
+def test_memory_limit(quota_of, tmp_path, groups, mount, name, text, expected):
+    assert quota_of(groups, mount, {name: text}) is None
+    assert memory_limit(str(tmp_path)) == expected
