@@ -83,7 +83,7 @@ def measure(engine: str, name: str) -> dict[str, Any]:
     preparation, call = once(partial(maker, *arguments))
     first, result = once(call)
     found = {"first": preparation + first, "sketches": sketches(result), "steady": best(call)}
-    if engine == "nnvm":
+    if engine == "nnvm" and name != "bundle":  # A Jacobian is many gradients.
         found["value"] = value_time(name, arguments)
     return found
 
@@ -119,17 +119,20 @@ def ratios(row: Row) -> dict[str, float]:
     if verdict(row) not in ("agree", "unchecked") or "nnvm" not in row:
         return {}
     ours, peers = row["nnvm"], [row[engine] for engine in row if engine != "nnvm"]
-    found = {"ratio to value": ours["steady"] / ours["value"]}
+    found = {"ratio to value": ours["steady"] / ours["value"]} if "value" in ours else {}
     if peers:
         found["steady lead"] = min(peer["steady"] for peer in peers) / ours["steady"]
-        found["first call lead"] = min(peer["first"] for peer in peers) / ours["first"]
+    if "jax" in row:  # PyTorch runs eagerly here, so JAX is the one compiler.
+        found["first call lead"] = row["jax"]["first"] / ours["first"]
     return found
 
 
 def milliseconds(row: Row, engine: str, kind: str) -> str:
     if engine not in row:
         return ""
-    return figure(row[engine][kind] * 1e3) if row[engine] else "failed"
+    if row[engine] is None:
+        return "failed"
+    return figure(row[engine][kind] * 1e3) if kind in row[engine] else ""
 
 
 def report(rows: dict[str, Row], engines: list[str]) -> None:

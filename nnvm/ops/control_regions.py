@@ -88,9 +88,12 @@ class _Writer:
     """
 
     def __init__(
-        self, graph: Subgraph, operands: Sequence[_Operand], block: Block,
+        self,
+        graph: Subgraph,
+        operands: Sequence[_Operand],
+        block: Block,
         links: Mapping[Entry, int],
-    ) -> None:  # fmt: skip
+    ) -> None:
         self._block, self._links = block, links
         self._values: dict[Entry, Entry] = {}
         self._held: dict[Entry, _Held] = {}

@@ -136,9 +136,13 @@ def _with_mask_for_each_step(stack: Cotangent) -> Cotangent:
 
 
 def _pull_step(
-    sweep: SweepBack, node: Node, inputs: Sequence[Entry], wanted: Flags,
-    last: Cotangents, rows: Cotangents,
-) -> tuple[Cotangents, Cotangents]:  # fmt: skip
+    sweep: SweepBack,
+    node: Node,
+    inputs: Sequence[Entry],
+    wanted: Flags,
+    last: Cotangents,
+    rows: Cotangents,
+) -> tuple[Cotangents, Cotangents]:
     """Stand-ins for the cotangents of the next carry, and those of the inputs of a step.
 
     A carry has a cotangent, or a mask, only if the last has one or some step gives it one.

@@ -43,9 +43,13 @@ def _fitted(value: Entry, model: Entry, dtype: np.dtype[np.generic]) -> Entry:
 
 
 def pull_routine(
-    body: Routine, inputs: Sequence[Entry], outputs: Sequence[Entry], token: Entry,
-    given: Cotangents, wanted: Sequence[bool],
-) -> Cotangents:  # fmt: skip
+    body: Routine,
+    inputs: Sequence[Entry],
+    outputs: Sequence[Entry],
+    token: Entry,
+    given: Cotangents,
+    wanted: Sequence[bool],
+) -> Cotangents:
     seeds = [(g, y) for g, y in zip(given, outputs, strict=True) if g is not None]
     values = [_fitted(g.value, y, y.dtype) for g, y in seeds]
     masks = [_fitted(g.mask, y, token.dtype) for g, y in seeds if g.mask is not None]

@@ -115,7 +115,7 @@ cdef enum:
     INVARIANT = 2  # a load from memory that does not change
     STREAMING = 4  # a store that is aligned, and need not stay in the cache
     BY_LANES = 8  # a load of what was just stored one lane at a time
-    SAFE = 32  # a load that stays inside its array whichever branches are taken
+    SAFE = 32  # a load, store or phi that does no harm in lanes which took another branch
     FEW_LANES = 64  # at most PRIVATE_LANES rounds of this FOR may run side by side
 
     PRIVATE_LANES = 16

@@ -156,6 +156,7 @@ cdef class Nest:
                     term.instances[number] = _instance(nest, term, short, points, number, firsts)
                 else:
                     term.instances[number] = term.instances[first]
+        nest.terms = _by_first_use(nest.terms)
         kept = [axis for axis in range(len(self.extents)) if not has_axis(axes, axis)]
         _keep_axes(nest, kept, tuple([self.extents[axis] for axis in kept]))
         return nest
@@ -164,6 +165,23 @@ cdef class Nest:
 cdef int code_size(Term term) except -1:
     """About how many instructions the term becomes."""
     return (<Function>term.how).size if type(term.how) is Function else 2
+
+
+cdef list _by_first_use(list terms):
+    """Each position's values are finished before the next one's, so that few are alive at once."""
+    cdef dict ordered = {}
+    cdef list pending
+    cdef Term term, operand
+    for term in terms:
+        pending = [] if term.kind == APPLY else [term]
+        while pending:
+            for operand in (<Term>pending[-1]).operands:
+                if operand not in ordered:
+                    pending.append(operand)
+                    break
+            else:
+                ordered[pending.pop()] = None
+    return list(ordered)
 
 
 cdef _keep_axes(Nest nest, list kept, tuple extents):

@@ -1,6 +1,6 @@
 """Reverse mode: the body runs forward and logs, and then each statement is taken back."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -35,8 +35,11 @@ class Adjoint(NamedTuple):
         return Procedure(inputs, self.forward.body + self.backward.body, self.backward.outputs)
 
 
-def pull_back(procedure: Procedure, derivative: Pullback, hopes: Container[Hope]) -> Adjoint:
-    procedure = prepared(procedure, list(derivative.seeded))
+def pull_back(
+    procedure: Procedure, derivative: Pullback, hopes: Container[Hope], are_used: Sequence[bool]
+) -> Adjoint:
+    """`are_used` tells which of the original's outputs the way forward has to give."""
+    procedure = prepared(procedure, list(derivative.seeded), are_used)
     pairs = zip(procedure.inputs, derivative.hazards, strict=True)
     wanted = dict(compress(pairs, derivative.wanted))
     seeded = list(compress(procedure.outputs, derivative.seeded))

@@ -49,7 +49,7 @@ def in_chunks(loop: For, shadows: Mapping[Buffer, Entry], count: int) -> Block:
         body.append(Store(row_of(stack, chunk), value, is_safe=True))
     block: Block = [
         *map(Allocate, stacks),
-        For(chunk, ZERO, integer(count), body, [], count, is_chunked=True),
+        For(chunk, ZERO, integer(count), body, [], count, loop.source, is_chunked=True),
     ]
 
     for shadow, stack in zip(shadows, stacks, strict=False):

@@ -26,7 +26,7 @@ def write(routine: Routine, hopes: frozenset[Hope] = frozenset()) -> Procedure:
         return push_batch(_write_base(routine.base, hopes), routine.base, routine)
     base = _write_base(routine, hopes)
     if isinstance(routine, Pullback):
-        return pull_back(base, routine, hopes).whole()
+        return pull_back(base, routine, hopes, routine.seeded).whole()
     if isinstance(routine, Batch):
         return for_each_member(base, routine)
     return push_forward(base, routine)
@@ -42,6 +42,7 @@ def _write_base(routine: Derived, hopes: frozenset[Hope]) -> Procedure:
 def expand(index: IndexedGraph, hopes: frozenset[Hope]) -> list[Entry]:
     """The outputs. A derivative runs its original anyway, so it takes that one's place too."""
     heirs = _find_heirs(index)
+    used = {*index.outputs, *(x for node in index.nodes for x in node.inputs)}
     rewrite, halves = Rewriter(), dict[Node, _Halves]()
     for node in index.nodes:
         if node.op is not derived_region and node not in heirs:
@@ -56,7 +57,8 @@ def expand(index: IndexedGraph, hopes: frozenset[Hope]) -> list[Entry]:
                 node, run(write(node.attrs["body"], hopes), list(map(rewrite, node.inputs)), node)
             )
         elif isinstance(derivative := heir.attrs["body"], Pullback):
-            halves[heir] = _Halves(pull_back(_write_base(derivative, hopes), derivative, hopes))
+            base, are_used = _write_base(derivative, hopes), [x in used for x in node.outputs]
+            halves[heir] = _Halves(pull_back(base, derivative, hopes, are_used))
             rewrite.replace(node, halves[heir].forward(list(map(rewrite, node.inputs)), node))
         else:
             outputs = run(write(derivative, hopes), list(map(rewrite, heir.inputs)), node)

@@ -14,7 +14,7 @@ from nnvm.passes.derived_regions.scopes import bounds_of, counter_of
 from nnvm.passes.derived_regions.sweep import Reverse, Sweep
 from nnvm.passes.hopes import Hope, check_of
 
-_CACHED_BYTES = 2**21  # Beyond this, it is quicker to repeat an independent round than to log it.
+_CACHED_BYTES = 2**25  # Beyond this, it is quicker to repeat an independent round than to log it.
 _MOST_SPARE_ROUNDS = 1024  # that have rows ready, though a loop may end before them
 _LARGE_ROW = 4096
 _SHORT, _LARGEST_SHORT_LOG = 256, 2**16
@@ -55,7 +55,7 @@ def _is_worth_repeating(loop: Loop, back: RoundBack, most: int) -> bool:
         return False
     diverges = any(isinstance(x, While) for x in loop.body)
     logged = most * back.log.row_bytes
-    is_large = logged > (_CACHED_BYTES if back.has_inner_logs else logs.log_budget())
+    is_large = logged > logs.log_budget() or (back.has_inner_logs and logged > _CACHED_BYTES)
     return is_large or bool(back.log.stacks) or (back.has_inner_logs and diverges)
 
 

@@ -1,7 +1,9 @@
 """Brings a region into the form in which reverse mode takes it, and does least."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.rewrite import Rule
@@ -41,6 +43,7 @@ from nnvm.passes.derived_regions.procedures import Procedure
 from nnvm.passes.regions.dead_code import drop_dead_code
 from nnvm.passes.regions.forwarding import forward_values
 from nnvm.passes.regions.loop_body import LoopBody
+from nnvm.passes.regions.privatisation import privatise_scratch
 from nnvm.passes.regions.promotion import promote_items
 from nnvm.passes.regions.recurrences import solve_recurrences
 from nnvm.passes.regions.tiny_arrays import MOST_ITEMS
@@ -69,9 +72,15 @@ def cleaned(procedure: Procedure) -> Procedure:
     return Procedure(procedure.inputs, body, list(map(copier.buffer, procedure.outputs)))
 
 
-def prepared(procedure: Procedure, seeded: list[bool]) -> Procedure:
-    """Afterwards the last two joins of a `while` count its rounds, and its test only reads."""
+def prepared(procedure: Procedure, seeded: list[bool], are_used: Sequence[bool]) -> Procedure:
+    """Afterwards the last two joins of a `while` count its rounds, and its test only reads.
+
+    The outputs that are neither seeded nor used may be left with any contents.
+    """
     procedure = with_independent_pointers(cleaned(procedure), seeded)
+    lasting = {*compress(procedure.outputs, seeded), *compress(procedure.outputs, are_used)}
+    body = privatise_scratch(procedure.body, procedure.aliases(), lasting)
+    procedure = procedure._replace(body=body)
     if (promoted := promote_items(procedure.body, procedure.aliases())) is not procedure.body:
         procedure = cleaned(procedure._replace(body=promoted))
     return procedure._replace(body=_Normaliser().block(solve_recurrences(procedure.body)))

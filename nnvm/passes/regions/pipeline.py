@@ -15,6 +15,7 @@ from nnvm.passes.regions.dead_code import drop_dead_code
 from nnvm.passes.regions.forwarding import forward_values
 from nnvm.passes.regions.index_checks import hoist_index_checks
 from nnvm.passes.regions.planning import Planner
+from nnvm.passes.regions.privatisation import privatise_scratch
 from nnvm.passes.regions.promotion import carry_stores, promote_items
 from nnvm.passes.regions.recurrences import solve_recurrences
 from nnvm.passes.regions.time_tiling import tile_in_time
@@ -53,6 +54,7 @@ def plan_region(
         aliases = aliases_in(body)
         return drop_dead_code(forward_values(body, aliases, simplify), aliases, lasting), aliases
 
+    body = privatise_scratch(body, aliases_in(body), lasting)
     if any(map(is_array_work, nodes_of(all_entries(body)))):
         aliases = aliases_in(body)
         body = drop_dead_code(Transformer(simplify).block(body), aliases, lasting)
