@@ -15,6 +15,7 @@ from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, attribute_to
 from nnvm.autodiff.reverse_mode import no_derivative, pull_subgraph
+from nnvm.autodiff.strong_zeros import pull_partial, strong_zeros
 from nnvm.ir.decomposition import build_subgraph
 from nnvm.ir.derivatives import Cotangent, Joint, Partials, Tangents
 from nnvm.ir.sources import constant
@@ -91,7 +92,8 @@ class ForwardSweep:
                     tuple(fixed.get(n, x) for n, x in enumerate(inputs))
                 ).outputs
 
-            pulled = pull_subgraph(build_subgraph(node.inputs, apply), wanted, inexact)
+            with strong_zeros(False):  # This one is differentiated where its seeds are zero.
+                pulled = pull_subgraph(build_subgraph(node.inputs, apply), wanted, inexact)
             seeds = [False] * len(node.inputs) + [True] * sum(inexact)
             self._transposed[key] = pull_subgraph(pulled, seeds, [True] * sum(wanted))
         zeros = [full_like(output, 0) for output in itertools.compress(node.outputs, inexact)]
@@ -110,7 +112,7 @@ def _push_view(node: Node, tangent: Entry | None) -> Entry | None:
 
 def _push_partials(node: Node, port: int, given: Tangents) -> Entry | None:
     parts = [
-        node.op.derivative.pull(node, position, port, Cotangent(tangent))
+        pull_partial(node, position, port, Cotangent(tangent))
         for position, tangent in enumerate(given)
         if tangent is not None
     ]

@@ -14,10 +14,17 @@ from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._core.graph.windows import identity_window
+from nnvm.autodiff.derivative_note import Note
+from nnvm.autodiff.strong_zeros import (
+    are_zeros_strong,
+    masked_at_zeros,
+    needs_strong_zeros,
+    pull_partial,
+)
 from nnvm.errors import GradientError, ShapeError
 from nnvm.ir.decomposition import build_subgraph
 from nnvm.ir.deferred import Deferred, NotYet, Request
-from nnvm.ir.derivatives import Cotangent, Cotangents, Joint
+from nnvm.ir.derivatives import Cotangent, Cotangents, Joint, Partials
 from nnvm.ir.environment import GraphEnvironment
 from nnvm.ir.operator import Attribute, Traits
 from nnvm.ir.sources import variable
@@ -40,7 +47,7 @@ def _gradients(index: IndexedGraph, xs: Sequence[Entry], seeds: Sequence[Entry])
     # Rules pair cotangents with values by a plain product, which spares them every conjugate.
     given = [Cotangent(conjugated(seed)) for seed in seeds]
     with sweeping_back_to(xs):
-        found = sweep_back(index, xs, given, _SlowPaths)
+        found = sweep_back(index, xs, given, _SlowPaths, are_zeros_strong())
     return list(map(conjugated, settle_all(xs, found)))
 
 
@@ -50,7 +57,7 @@ def settle_all(xs: Sequence[Entry], found: Cotangents) -> list[Entry]:
 
 def cotangents(ys: Sequence[Entry], xs: Sequence[Entry], seeds: Sequence[Cotangent]) -> Cotangents:
     """As `gradients`, with masks kept, and None where an `x` has no effect."""
-    return sweep_back(IndexedGraph(ys), xs, seeds, _SlowPaths)
+    return sweep_back(IndexedGraph(ys), xs, seeds, _SlowPaths, are_zeros_strong())
 
 
 def pull_subgraph(body: Subgraph, wanted: Sequence[bool], seeded: Sequence[bool]) -> Subgraph:
@@ -104,11 +111,23 @@ class _SlowPaths:
         rule = node.op.derivative
         if rule is None:
             raise no_derivative(node)
+        if isinstance(rule, Partials) or node.op.reads_context or not needs_strong_zeros(node):
+            return _SlowPaths.pull_by_rule(node, given, wanted)
+        masked = _SlowPaths.pull_by_rule(node, [g and masked_at_zeros(g) for g in given], wanted)
+        if any(g and g.mask for g in given):
+            return masked
+        # No mask of these gets further, as the usual plan would have to compute it.
+        return [part and Cotangent(part.settled()) for part in masked]
+
+    @staticmethod
+    def pull_by_rule(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
+        rule = node.op.derivative
         if isinstance(rule, Joint):
             return rule.pull_all(node, given, wanted)
+        pull = pull_partial if isinstance(rule, Partials) else rule.pull
         pulled: list[Cotangent | None] = [None] * len(node.inputs)
         for position in np.flatnonzero(wanted).tolist():
-            parts = [rule.pull(node, position, port, g) for port, g in enumerate(given) if g]
+            parts = [pull(node, position, port, g) for port, g in enumerate(given) if g]
             parts = [part for part in parts if part is not None]
             pulled[position] = _SlowPaths.total(parts) if parts else None
         return pulled
@@ -164,7 +183,7 @@ def decompose_and_differentiate(
     if any(op.expand and op.fusion == Fusion.COMPOSITE for op in primitives.operators):
         raise NotYet  # it waits for a value or a library
     fitted = [_fit_seed(seed, y) for seed, y in zip(seeds, ys, strict=True)]
-    return _gradients(primitives, xs, fitted)
+    return Note(_gradients(primitives, xs, fitted), ys, xs, fitted).attached()
 
 
 def _fit_seed(seed: Entry, y: Entry) -> Entry:

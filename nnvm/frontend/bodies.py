@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from nnvm._core.graph.node import Entry, Fusion, Node
-from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.values import TensorType
 from nnvm.errors import TraceError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
+from nnvm.ir.decomposition import cut_subgraph
 from nnvm.ir.sources import constant, new_variable, variable
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.hazards import is_mark
@@ -77,7 +77,7 @@ class Body:
 
         used = [x for node in _in_order(outputs, is_inside) for x in node.inputs]
         outer = [x for x in dict.fromkeys([*used, *outputs]) if not is_inside(x.node)]
-        return outer, [_subgraph([*outer, *self.placeholders], group) for group in groups]
+        return outer, [cut_subgraph([*outer, *self.placeholders], group) for group in groups]
 
     def _is_new(self, node: Node) -> bool:
         return not 0 <= self._trace.to_primitives.number(node) < self._first_node
@@ -123,11 +123,3 @@ def _in_order(outputs: Iterable[Entry], enters: NodeTest) -> list[Node]:
             seen.add(node)
             pending += [(node, True), *((x.node, False) for x in reversed(node.inputs))]
     return order
-
-
-def _subgraph(sources: Sequence[Entry], outputs: Sequence[Entry]) -> Subgraph:
-    inputs = [new_variable(f"in{n}", x.shape, x.dtype) for n, x in enumerate(sources)]
-    replacements: dict[Node, list[Entry]] = {}
-    for source, stand_in in zip(sources, inputs, strict=True):
-        replacements.setdefault(source.node, list(source.node.outputs))[source.index] = stand_in
-    return Subgraph(inputs, list(map(Rewriter(None, replacements), outputs)))

@@ -18,6 +18,7 @@ from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, Op
 from nnvm._core.graph.rewrite import Rewriter
+from nnvm.autodiff.derivative_note import Note
 from nnvm.autodiff.reverse_mode import varies_with
 from nnvm.errors import ForeignCodeError, TraceError
 from nnvm.frontend.arguments import Arguments
@@ -25,6 +26,7 @@ from nnvm.frontend.capture import Capture
 from nnvm.frontend.capture.approach import REAL_CLASSES, Restart
 from nnvm.frontend.capture.scalar_classes import is_unseen
 from nnvm.frontend.capture.tape import Substitutes
+from nnvm.frontend.doubts import Doubts
 from nnvm.frontend.fallbacks import Fallback
 from nnvm.frontend.float_checks import FloatChecks
 from nnvm.frontend.handlers import Handlers, traced_frames
@@ -217,7 +219,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.effect_outputs: list[Entry] = []  # of the regions that have steps or draws
         self._flushed_effects = 0
         self._checks: list[Entry] = []
-        self.float_checks = FloatChecks(self)
+        self.float_checks, self.doubts = FloatChecks(self), Doubts(self)
         self.stager = Stager(self.tape, roots, key)
         # Each new entry goes through this, and so has known shapes and only primitives behind it.
         self.to_primitives = Rewriter(self.decomposer().rule)
@@ -268,7 +270,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         self.callers_memories, self.deliveries, self.failure = [], [], None
         self.effects, self.effect_outputs, self._checks = None, [], []
         self.arguments = Arguments(self.tape, bool)
-        self.handlers = Handlers()
+        self.handlers, self.doubts = Handlers(), Doubts(self)
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -462,7 +464,9 @@ class TraceContext(ABC, Generic[ArrayT]):
         with self._ending_stage(self._flushed_effects < len(self.effect_outputs)):
             held = self._held_entries()
             self._count_decisions(1 + len(held) // _VALUES_OF_A_DECISION)
-            return self.stager.decide(entry, outcome, self.count, held)
+            value = self.stager.decide(entry, outcome, self.count, held)
+        self.doubts.note_decision(entry, value)
+        return value
 
     def _count_decisions(self, count: int) -> None:
         self._decision_count += count
@@ -507,6 +511,8 @@ class TraceContext(ABC, Generic[ArrayT]):
             is_needed = any(any(holder.changes()) for holder in self.capture.holders)
         self.stager.may_rerun = is_possible and is_needed
         self.stager.is_repeatable = is_possible and self.effects is None
+        if not is_possible:
+            self.doubts.give_up_hope()
         hopes = Hope if is_possible and self.runs_python else ()
         self.stager.hopes = frozenset(hopes) - self.capture.approach.abandoned
 
@@ -542,6 +548,7 @@ class TraceContext(ABC, Generic[ArrayT]):
         token = self.bodies[0].effects if self.bodies else self.effects
         effects = {} if token is None else {(0, 0): token}
         effects |= {(-1, number): entry for number, entry in enumerate(self.effect_outputs)}
+        effects |= {(-2, number): entry for number, entry in enumerate(self.doubts.checks)}
         return effects | {
             (serial, number): entry
             for serial, tracer in alive.items()
@@ -564,10 +571,18 @@ class TraceContext(ABC, Generic[ArrayT]):
 
     def are_differentiated(self, entries: Sequence[Entry]) -> bool:
         """Whether any of them is."""
-        marks = self._differentiated
-        return bool(marks) and any(
-            varies_with(x, [*marks, *self.control.differentiated_inside(x)]) for x in entries
+        return self.is_differentiating and any(
+            varies_with(x, self.marks_behind([x])) for x in entries
         )
+
+    def marks_behind(self, entries: Sequence[Entry]) -> list[Entry]:
+        """What is being differentiated by, and may lead to them."""
+        inside = [x for entry in entries for x in self.control.differentiated_inside(entry)]
+        return [*self._differentiated, *inside]
+
+    def for_a_later_call(self, note: Note) -> list[Entry]:
+        """The derivatives of a trace that does not run them, and so cannot guard them."""
+        return list(note.results)
 
     def is_in_a_body(self, entry: Entry) -> bool:
         slots = self.stager.slots

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry, Node, as_entry
+from nnvm.autodiff.derivative_note import Note
 from nnvm.errors import TraceError
 from nnvm.frontend.context import TraceContext
 from nnvm.frontend.tracer import Tracer
@@ -45,6 +46,9 @@ class TracingDecomposer(Decomposer):
         if special_errors.are_default(actions) and special_errors.are_default(callers):
             return None
         return special_errors.reporting(node.op, actions)(*node.inputs).outputs
+
+    def guard_derivative(self, note: Node) -> Replacement:
+        return self._trace.doubts.settle(Note.of(note)) if self._trace.runs_here else None
 
     def value_of(self, entry: Entry, reader: Node | None) -> Any:
         """A second selection by one mask asks the same again, and needs no second stage."""

@@ -36,7 +36,7 @@ class Results(Exports):
         self._stores = list(map(self._add_store, _changes_to_store(trace)))
         self._is_storing = False
         self._result = self.add(result)
-        self.outputs += trace.unused_checks(self.outputs)
+        self.outputs += [*trace.unused_checks(self.outputs), *trace.doubts.checks]
         self.outputs += [trace.effects] if trace.effects else []
 
     def _add_store(self, change: Change) -> tuple[Store, list[Recipe]]:

@@ -9,6 +9,7 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.rewrite import run_after
 from nnvm._core.graph.source import user_source
+from nnvm.autodiff.derivative_note import Note
 from nnvm.errors import TraceError
 from nnvm.frontend.number import PYTHON_NUMBERS
 from nnvm.frontend.stages import Outcome
@@ -47,6 +48,9 @@ class StandaloneTrace(Trace):
     def decide(self, entry: Entry, outcome: Outcome) -> Any:
         self._decisions.append((entry, str(entry.node.source or user_source())))
         return super().decide(entry, outcome)
+
+    def for_a_later_call(self, note: Note) -> list[Entry]:
+        return note.attached() if note.results and not self.transform_depth else list(note.results)
 
     def finish(self, result: Any) -> Graph:
         """`assumptions` lists the lines at which the graph was fixed by its inputs' values."""

@@ -44,6 +44,10 @@ class Decomposer:
     def inline(self, body: Subgraph, arguments: Sequence[Entry]) -> list[Entry]:
         return body(*arguments, rule=self.rule)
 
+    def guard_derivative(self, note: Node) -> Replacement:
+        """Only a call can check derivatives, and mend them."""
+        return None
+
     def partial_value(self, entry: Entry) -> Value | None:
         """What constants and shapes decide of a value. Some items may be named sizes or None."""
         return Environment().values.find(entry)
@@ -60,3 +64,12 @@ def build_subgraph(
     """The primitives that `build` makes of new variables with the shapes and dtypes of `likes`."""
     inputs = [new_variable(f"in{n}", x.shape, x.dtype) for n, x in enumerate(likes)]
     return Subgraph(inputs, list(map(Rewriter(Decomposer().rule), build(*inputs))))
+
+
+def cut_subgraph(sources: Sequence[Entry], outputs: Sequence[Entry]) -> Subgraph:
+    """A copy of what leads from these entries, which may be computed ones, to the `outputs`."""
+    inputs = [new_variable(f"in{n}", x.shape, x.dtype) for n, x in enumerate(sources)]
+    replacements: dict[Node, list[Entry]] = {}
+    for source, stand_in in zip(sources, inputs, strict=True):
+        replacements.setdefault(source.node, list(source.node.outputs))[source.index] = stand_in
+    return Subgraph(inputs, list(map(Rewriter(None, replacements), outputs)))

@@ -8,6 +8,7 @@ from nnvm._core.graph.node import Entry, Fusion, Node, Op
 from nnvm._core.graph.values import Attrs, TensorType
 from nnvm._core.loops.ir import Function
 from nnvm.errors import ArgumentError, InvalidValueError, NNVMError
+from nnvm.ir.breaks import Break
 from nnvm.ir.environment import Environment
 from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS, get_operator
@@ -58,6 +59,7 @@ class Traits(NamedTuple):
     scatters: bool = False  # its form updates the first input for each item of the others
     dense_inputs: bool = False  # each input needs an axis of adjacent elements
     has_users_rules: bool = False  # which may read state
+    is_magnitude: bool = False  # its result is never negative
 
 
 class Access(NamedTuple):
@@ -114,6 +116,7 @@ class Operator(Op):
         lower: NodeRule | None = None,
         # Transformations.
         derivative: "Derivative | None" = None,
+        breaks: Break | None = None,
         batch: BatchRule | None = None,
         # Execution.
         fusion: Fusion = Fusion.COMPOSITE,
@@ -138,7 +141,7 @@ class Operator(Op):
         self.infer, self.hint_inputs = infer, hint_inputs
         self.reference, self.on_sizes = reference, on_sizes
         self.expand, self.decompose, self.simplify, self.lower = expand, decompose, simplify, lower
-        self.derivative, self.batch = derivative, batch
+        self.derivative, self.breaks, self.batch = derivative, breaks, batch
         self.traits, self.access, self.scalar, self.kernel = traits, access, scalar, kernel
         self.reads_table, self.overwrites = traits.reads_table, traits.overwrites  # for the core
         self.scatters = traits.scatters

@@ -16,9 +16,7 @@ def _squared(a: Any, b: Any) -> Any:
 
 
 def _euclidean(a: Any, b: Any) -> Any:
-    # A point stays at no distance from itself, so the diagonal of cdist(x, x) has no slope.
-    squared = _squared(a, b)
-    return np.where(squared == 0, 0, np.sqrt(squared))
+    return np.sqrt(_squared(a, b))
 
 
 _METRICS: dict[str, Callable[[Any, Any], Any]] = {

@@ -14,6 +14,7 @@ from nnvm._core.kernels.callback import PythonCall
 from nnvm._core.loops.forms import Value, part_types
 from nnvm._core.loops.ir import Function
 from nnvm.errors import RangeError
+from nnvm.ir.breaks import Break, Kind
 from nnvm.ir.dependence import Links, ValueOf, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Partials
 from nnvm.ir.dtypes import DType, result_dtype
@@ -131,6 +132,7 @@ astype: Operator = elementwise(
     simplify=_simplify_astype,
     lower=_lower_astype,
     derivative=Partials(lambda g, x, y: g),  # the sweeps convert it
+    breaks=Break(Kind.POINT, lambda node: (node.inputs[0], None) if node.dtype == bool else None),
     scalar=_cast_form,
     doc="Converts to another dtype.",
 )

@@ -15,7 +15,7 @@ from nnvm._core.kernels.sequences import reporting_invalid
 from nnvm.errors import GradientError, LinAlgError
 from nnvm.ir.operator import Access, Attribute, Operator
 from nnvm.ir.registry import OPERATORS
-from nnvm.ops.elementwise import cast, full_like, imag, real, where
+from nnvm.ops.elementwise import cast, full_like, imag, real, stop_gradient, where
 from nnvm.ops.gather import at_line_of, iota
 from nnvm.ops.indexing import getitem
 from nnvm.ops.linalg_family import (
@@ -30,7 +30,16 @@ from nnvm.ops.linalg_family import (
 )
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import any_, max_, sum_
-from nnvm.ops.ufuncs import absolute, conjugated, equal, greater, less_equal, logical_and
+from nnvm.ops.spectral_gaps import Gaps, idle_vectors, shared_among_ties
+from nnvm.ops.ufuncs import (
+    absolute,
+    conjugated,
+    equal,
+    greater,
+    less_equal,
+    logical_and,
+    logical_not,
+)
 
 _NO_CONVERGENCE = "the decomposition did not converge; look for a NaN or an infinity in the matrix"
 
@@ -49,12 +58,6 @@ def _total(terms: list[Entry]) -> Entry:
     return functools.reduce(operator.add, terms)
 
 
-def _over_gaps(x: Entry, values: Entry) -> Entry:
-    """`x[i, j] / (values[j] - values[i])`, and zeros on the diagonal."""
-    is_diagonal = on_diagonal(values.shape[-1])
-    return where(is_diagonal, 0, x / where(is_diagonal, 1, as_row(values) - as_column(values)))
-
-
 def _diagonal_matrix(values: Entry) -> Entry:
     return where(on_diagonal(values.shape[-1]), as_row(values), 0)
 
@@ -69,7 +72,7 @@ def _with_phases_held(vectors: Entry, g: Entry, lower: bool) -> Entry:
     size = vectors.shape[-1]
     row = 0 if lower else size - 1
     anchors = real(getitem(vectors, index=(..., row, slice(None))))
-    is_firm = greater(absolute(anchors), _SMALLEST_ANCHOR)
+    is_firm = greater(absolute(stop_gradient(anchors)), _SMALLEST_ANCHOR)
     pull = where(is_firm, _turn_of(vectors, g) / where(is_firm, anchors, 1), 0)
     return g - where(equal(iota(size, 1), row), 1j * as_row(pull), 0)
 
@@ -79,11 +82,12 @@ def _pull_eigh(node: Node, by_values: Entry | None, by_vectors: Entry | None = N
     lower = node.attrs["lower"]
     terms: list[Entry] = []
     if by_values:
-        terms.append(vectors * as_row(by_values))
+        terms.append(vectors * as_row(shared_among_ties(by_values, values)))
     if by_vectors:
+        gaps = Gaps(node.inputs[0], values, idle_vectors(by_vectors))
         if vectors.type.is_complex and vectors.type.size:
             by_vectors = _with_phases_held(vectors, by_vectors, lower)
-        terms.append(matmul(vectors, _over_gaps(matmul(adjoint(vectors), by_vectors), values)))
+        terms.append(matmul(vectors, matmul(adjoint(vectors), by_vectors) * gaps.inverse()))
     return onto_triangle(matmul(_total(terms), adjoint(vectors)), lower)
 
 
@@ -104,8 +108,9 @@ eigvalsh = _hermitian_operator("eigvalsh", "mm->m!")
 
 def _with_scales_held(vectors: Entry, g: Entry) -> Entry:
     """LAPACK scales each eigenvector to length 1, with its largest component real."""
-    candidates = where(equal(imag(vectors), 0), real(vectors), 0)
-    is_anchor = equal(absolute(candidates), as_row(max_(absolute(candidates), axis=-2)))
+    candidates = where(equal(imag(stop_gradient(vectors)), 0), real(vectors), 0)
+    sizes = absolute(stop_gradient(candidates))
+    is_anchor = equal(sizes, as_row(max_(sizes, axis=-2)))
     anchors = where(is_anchor, candidates, 0)
     g = g - 1j * (anchors * as_row(_turn_of(vectors, g) / sum_(anchors * anchors, axis=-2)))
     return g - vectors * as_row(real(sum_(conjugated(vectors) * g, axis=-2)))
@@ -123,13 +128,14 @@ def _is_defective(values: Entry, duals: Entry) -> Entry:
 
 def _pull_eig(node: Node, by_values: Entry | None, by_vectors: Entry | None = None) -> Entry:
     values, vectors = (node if node.op is eig else eig(*node.inputs, **node.attrs)).outputs
-    terms = [_diagonal_matrix(by_values)] if by_values else []
+    terms = [_diagonal_matrix(shared_among_ties(by_values, values))] if by_values else []
     if by_vectors:
         overlaps = matmul(adjoint(vectors), _with_scales_held(vectors, by_vectors))
-        terms.append(_over_gaps(overlaps, conjugated(values)))
+        gaps = Gaps(node.inputs[0], conjugated(values), idle_vectors(by_vectors))
+        terms.append(overlaps * gaps.inverse())
     duals = OPERATORS["_linalg_inv"](adjoint(vectors), raises=False)
     gradient = matmul(duals, matmul(_total(terms), adjoint(vectors)))
-    gradient = gradient * where(_is_defective(values, duals), np.nan, 1.0)
+    gradient = gradient * where(_is_defective(*map(stop_gradient, (values, duals))), np.nan, 1.0)
     return gradient if node.inputs[0].type.is_complex else real(gradient)
 
 
@@ -149,7 +155,13 @@ def _outside_span(vectors: Entry, g: Entry) -> Entry:
     return g - matmul(vectors, matmul(adjoint(vectors), g))
 
 
-def _pull_svd(node: Node, by_u: Entry | None, by_s: Entry | None, by_vh: Entry | None) -> Entry:
+def _pull_svd(
+    node: Node,
+    by_u: Entry | None,
+    by_s: Entry | None,
+    by_vh: Entry | None,
+    idle: Entry | None = None,
+) -> Entry:
     rows, columns = node.inputs[0].shape[-2:]
     if node.attrs["full"] and rows != columns and (by_u if rows > columns else by_vh):
         raise node.blame(
@@ -159,24 +171,33 @@ def _pull_svd(node: Node, by_u: Entry | None, by_s: Entry | None, by_vh: Entry |
     rank = min(rows, columns)
     u = getitem(u, index=(..., slice(rank)))
     v = adjoint(getitem(vh, index=(..., slice(rank), slice(None))))
-    terms: list[Entry] = [matmul(u * as_row(by_s), adjoint(v))] if by_s else []
-    if by_u:
-        terms.append(_pull_singular_vectors(u, s, v, by_u))
-    if by_vh:
-        terms.append(adjoint(_pull_singular_vectors(v, s, u, adjoint(by_vh))))
+    terms: list[Entry] = [matmul(u * as_row(_without_signs(by_s, s)), adjoint(v))] if by_s else []
+    by_v = by_vh and adjoint(by_vh)
+    if by_u or by_v:
+        gaps = Gaps(node.inputs[0], s, idle or idle_vectors(by_u, by_v))
+        terms += [_pull_singular_vectors(u, s, v, by_u, gaps)] if by_u else []
+        terms += [adjoint(_pull_singular_vectors(v, s, u, by_v, gaps))] if by_v else []
     return _total(terms)
 
 
-def _pull_singular_vectors(u: Entry, s: Entry, v: Entry, g: Entry) -> Entry:
+def _without_signs(by_s: Entry, s: Entry) -> Entry:
+    """A singular value is an absolute value, and has its kink at zero."""
+    is_zero = equal(stop_gradient(s), 0)
+    return where(is_zero, 0, shared_among_ties(by_s, s))
+
+
+def _pull_singular_vectors(u: Entry, s: Entry, v: Entry, g: Entry, gaps: Gaps) -> Entry:
     """The gradient by `u @ diag(s) @ v.H`, given that by `u`."""
     overlap = matmul(adjoint(u), g)
-    sums = where(on_diagonal(s.shape[-1]), 1, as_row(s) + as_column(s))
-    inner = _over_gaps(overlap - adjoint(overlap), s) * (as_row(s) / sums)
+    sums, over_values = as_row(s) + as_column(s), gaps.inverse_values()
+    shares = as_row(s) / where(equal(stop_gradient(sums), 0), 1, sums)
+    # The vectors of a zero have any sign, so that too is a tie.
+    inner = (overlap - adjoint(overlap)) * (gaps.inverse() * shares + 0 * over_values)
     if u.type.is_complex:  # the two vectors of a pair share the turn between them
-        inner += _diagonal_matrix(0.5j * (_turn_of(u, g) / s))
+        inner += _diagonal_matrix(0.5j * _turn_of(u, g)) * over_values
     left = matmul(u, inner)
     if u.shape[-2] > u.shape[-1]:
-        left += _outside_span(u, g) / as_row(s)
+        left += _outside_span(u, g) * over_values
     return matmul(left, adjoint(v))
 
 
@@ -200,7 +221,8 @@ svdvals = matrix_operator(
 
 def is_kept(s: Entry, cutoff: float) -> Entry:
     """Which of the sorted singular values count."""
-    return greater(s, cutoff * getitem(s, index=(..., slice(1))))
+    held = stop_gradient(s)
+    return greater(held, cutoff * getitem(held, index=(..., slice(1))))
 
 
 def _pinv_by_svd(node: Node) -> Entry:
@@ -232,7 +254,13 @@ def _pull_truncated_pinv(factors: Node, cutoff: float, g: Entry) -> Entry:
     by_inverted = real(sum_(conjugated(u) * unscaled_by_u, axis=-2))
     scales = as_row(cast(inverted, u.dtype))
     by_s = -by_inverted * inverted * inverted
-    return _pull_svd(factors, unscaled_by_u * scales, by_s, adjoint(by_v * scales))
+    return _pull_svd(
+        factors,
+        unscaled_by_u * scales,
+        by_s,
+        adjoint(by_v * scales),
+        logical_not(is_kept(s, cutoff)),
+    )
 
 
 def _drops_real_values(node: Node) -> bool:
@@ -240,13 +268,20 @@ def _drops_real_values(node: Node) -> bool:
     return bool(node.attrs["cutoff"] > max(_NEGLIGIBLE_CUTOFF, rounding))
 
 
+def _pull_inverse(node: Node, inverse: Entry, g: Entry) -> Entry:
+    """The gradient by the node's matrix, given that by its pseudo-inverse."""
+    if not _drops_real_values(node):
+        return _pull_pinv(node.inputs[0], inverse, g)
+    factors = svd(node.inputs[0], raises=node.attrs["raises"])
+    return _pull_truncated_pinv(factors, node.attrs["cutoff"], g)
+
+
 pinv = matrix_operator(
     "pinv",
     "mn->nm",
-    lambda node, g: _pull_pinv(node.inputs[0], node, g),
+    lambda node, g: _pull_inverse(node, node, g),
     attrs={"cutoff": Attribute(float, _EPSILON)},
     failure=_NO_CONVERGENCE,
-    decompose=lambda node: _pinv_by_svd(node) if _drops_real_values(node) else None,
     lower=lambda node: [_pinv_by_svd(node)],
 )
 
@@ -257,11 +292,7 @@ def _pull_lstsq(node: Node, by_x: Entry | None, by_s: Entry | None) -> list[Entr
     terms = [_pull_svd(svd(a, raises=raises), None, by_s, None)] if by_s else []
     if not by_x:
         return [_total(terms), full_like(b, 0)]
-    by_inverse = matmul(by_x, adjoint(b))
-    if _drops_real_values(node):
-        terms.append(_pull_truncated_pinv(svd(a, raises=raises), node.attrs["cutoff"], by_inverse))
-    else:
-        terms.append(_pull_pinv(a, inverse, by_inverse))
+    terms.append(_pull_inverse(node, inverse, matmul(by_x, adjoint(b))))
     return [_total(terms), matmul(adjoint(inverse), by_x)]
 
 

@@ -26,8 +26,9 @@ from nnvm.ir.propagation import SizeRule
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.shapes import PartialShape, integers, lenient_axes, normalize_axes, optional
 from nnvm.ops.assembly import concatenate
-from nnvm.ops.elementwise import astype, cast, full_like
+from nnvm.ops.elementwise import astype, cast, full_like, stop_gradient
 from nnvm.ops.indexing import getitem
+from nnvm.ops.kinks import at_kink
 from nnvm.ops.ufunc_family import find_form
 from nnvm.ops.ufuncs import equal, logical_or, not_equal
 from nnvm.ops.views import broadcast_to, reshape, transpose
@@ -180,9 +181,10 @@ def _reduction(
 
 def _share_among_extremes(g: Entry, node: Node) -> Cotangent:
     (x,) = node.inputs
-    chosen = logical_or(equal(x, node), not_equal(x, x))
+    held = stop_gradient(x)
+    chosen = logical_or(equal(held, stop_gradient(node)), not_equal(held, held))
     ties = sum_(chosen, axis=node.attrs["axis"], dtype=x.dtype, keepdims=True)
-    return Cotangent(g / ties, chosen)
+    return Cotangent(at_kink(g / ties, node, not_equal(ties, 1)), chosen)
 
 
 def _times_other_factors(g: Entry, node: Node) -> Cotangent:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.ir import dims
+from nnvm.ir.breaks import KINK, POINT, STEP, Break, Kind, at_zero_of
 from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Partial
 from nnvm.ir.operator import Access, NodeRule, Operator, Traits
@@ -16,6 +17,8 @@ from nnvm.ir.sources import scalar_value
 from nnvm.ops.elementwise import cast, real, stop_gradient, where
 from nnvm.ops.forms import arithmetic, exponentials, logarithms, trigonometry
 from nnvm.ops.forms.table import Forms
+from nnvm.ops.kinks import at_kink
+from nnvm.ops.squares import is_sum_of_squares
 from nnvm.ops.ufunc_family import ufunc_operator as ufunc
 from nnvm.ops.views import broadcast_to
 
@@ -23,6 +26,7 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 # Each multiplication can add 1 ULP, and the contract allows small integer powers 4.
 _LARGEST_MULTIPLIED_POWER = 5
+_MAGNITUDE = Traits(is_magnitude=True)
 
 
 def _unchanged(g: Entry, *_: Entry) -> Entry:
@@ -36,6 +40,23 @@ def conjugated(x: Entry) -> Entry:
 def _turn_sign(g: Entry, x: Entry, y: Entry) -> Entry | None:
     """The sign of a complex number turns with it. That of a real one is flat."""
     return (g - real(g * y) * conjugate(y)) / absolute(x) if x.type.is_complex else None
+
+
+def _slope_of_absolute(x: Entry) -> Entry:
+    if x.type.is_complex:
+        return conjugate(sign(x))
+    held = stop_gradient(x)
+    return at_kink(sign(held), x, equal(held, 0))
+
+
+def _over_length(x: Entry, length: Entry, operand: Entry) -> Entry:
+    """`x / length`. Where the operand makes that zero there is a kink, whose sides cancel."""
+    is_zero = equal(stop_gradient(length), 0)
+    return at_kink(where(is_zero, 0, x / length), operand, is_zero)
+
+
+def _pull_root(g: Entry, x: Entry, y: Entry) -> Entry:
+    return _over_length(g * 0.5, y, x) if is_sum_of_squares(x) else g / (2 * y)
 
 
 def _hyperbolic_radius(x: Entry) -> Entry:
@@ -108,10 +129,12 @@ def _extremum(
     """The operand that lost adds nothing to a gradient, and tied operands share it."""
 
     def partial(g: Entry, x: Entry, y: Entry, z: Entry) -> Cotangent:
-        return Cotangent(where(equal(x, y), g * 0.5, g), is_chosen(x, y, z))
+        held = list(map(stop_gradient, (x, y, z)))
+        is_tied = equal(*held[:2])
+        return Cotangent(at_kink(where(is_tied, g * 0.5, g), x - y, is_tied), is_chosen(*held))
 
     partials = partial, lambda g, x, y, z: partial(g, y, x, z)
-    return ufunc(function, *partials, on_sizes=on_sizes, forms=forms, cost=2)
+    return ufunc(function, *partials, breaks=KINK, on_sizes=on_sizes, forms=forms, cost=2)
 
 
 def _decided_by(decisive: bool) -> NodeRule:
@@ -124,9 +147,11 @@ def _decided_by(decisive: bool) -> NodeRule:
     return simplify
 
 
-def _comparison(function: np.ufunc, forms: Forms) -> Operator:
+def _comparison(function: np.ufunc, forms: Forms, breaks: Break = STEP) -> Operator:
     traits = Traits(takes_any_integer=True)
-    return ufunc(function, decompose=_widen_integer, traits=traits, forms=forms, cost=1)
+    return ufunc(
+        function, decompose=_widen_integer, breaks=breaks, traits=traits, forms=forms, cost=1
+    )
 
 
 def _widen_integer(node: Node) -> Entry | None:
@@ -197,10 +222,17 @@ positive = ufunc(np.positive, _unchanged, cost=1, forms=arithmetic.POSITIVE)
 conjugate: Operator = ufunc(
     np.conjugate, lambda g, x, y: conjugated(g), cost=1, forms=arithmetic.CONJUGATE
 )
-absolute = ufunc(
-    np.absolute, lambda g, x, y: g * conjugated(sign(x)), cost=1, forms=arithmetic.ABSOLUTE
+absolute, fabs = (
+    ufunc(
+        function,
+        lambda g, x, y: g * _slope_of_absolute(x),
+        breaks=KINK,
+        traits=_MAGNITUDE,
+        cost=1,
+        forms=arithmetic.ABSOLUTE,
+    )
+    for function in (np.absolute, np.fabs)
 )
-fabs = ufunc(np.fabs, lambda g, x, y: g * sign(x), forms=arithmetic.ABSOLUTE, cost=1)
 square = ufunc(
     np.square,
     lambda g, x, y: g * (2 * x),
@@ -209,12 +241,13 @@ square = ufunc(
     forms=arithmetic.SQUARE,
 )
 reciprocal = ufunc(np.reciprocal, lambda g, x, y: -(g * y * y), cost=7, forms=arithmetic.RECIPROCAL)
-sqrt = ufunc(np.sqrt, lambda g, x, y: g / (2 * y), cost=9, forms=arithmetic.SQRT)
+sqrt = ufunc(np.sqrt, _pull_root, traits=_MAGNITUDE, cost=9, forms=arithmetic.SQRT)
 cbrt = ufunc(np.cbrt, lambda g, x, y: g / (3 * square(y)))
 hypot = ufunc(
     np.hypot,
-    lambda g, x, y, z: g * (x / z),
-    lambda g, x, y, z: g * (y / z),
+    lambda g, x, y, z: g * _over_length(x, z, x),
+    lambda g, x, y, z: g * _over_length(y, z, y),
+    traits=_MAGNITUDE,
     cost=10,
     forms=Forms(floats=trigonometry.hypot),
 )
@@ -228,7 +261,11 @@ power = ufunc(
 )
 float_power = ufunc(np.float_power, _power_by_base, _power_by_exponent)
 copysign = ufunc(
-    np.copysign, lambda g, x, y, z: g * (sign(x) * sign(z)), None, forms=arithmetic.COPYSIGN
+    np.copysign,
+    lambda g, x, y, z: g * (_slope_of_absolute(x) * sign(stop_gradient(z))),
+    None,
+    breaks=at_zero_of(1, Kind.POINT),
+    forms=arithmetic.COPYSIGN,
 )
 ldexp: Operator = ufunc(np.ldexp, lambda g, x, n, y: ldexp(g, n), None)
 frexp = ufunc(np.frexp, lambda g, x, fraction, n: ldexp(g, -n), None)
@@ -254,12 +291,24 @@ root_or_reciprocal = Operator(
 
 # Rounding and remainders
 
-sign: Operator = ufunc(np.sign, _turn_sign, cost=8, forms=arithmetic.SIGN)
+sign: Operator = ufunc(np.sign, _turn_sign, breaks=POINT, cost=8, forms=arithmetic.SIGN)
 floor = ufunc(np.floor, None, cost=3, forms=arithmetic.FLOOR)
-ceil = ufunc(np.ceil, None, cost=3, forms=arithmetic.CEIL)
+# At a whole number it stays with the side below, where `floor` and its kin take the one above.
+ceil = ufunc(
+    np.ceil,
+    None,
+    breaks=Break(Kind.POINT, lambda node: (node.inputs[0], node)),
+    cost=3,
+    forms=arithmetic.CEIL,
+)
 trunc = ufunc(np.trunc, None, cost=3, forms=arithmetic.TRUNC)
 rint = ufunc(np.rint, None, cost=3, forms=arithmetic.RINT)
-heaviside = ufunc(np.heaviside, None, lambda g, x, y, z: Cotangent(g, equal(x, 0)))
+heaviside = ufunc(
+    np.heaviside,
+    None,
+    lambda g, x, y, z: Cotangent(g, equal(x, 0)),
+    breaks=at_zero_of(0, Kind.POINT),
+)
 
 
 def _by_power_of_two(name: str, operand_for: Callable[[int], int]) -> NodeRule:
@@ -329,8 +378,10 @@ logaddexp2 = ufunc(
 
 def _share(exponential: Operator, x: Entry, y: Entry) -> Entry:
     """`e**x / (e**x + e**y)`, in a form whose own derivatives do not overflow."""
-    leads = greater_equal(x, y)
-    ratio = exponential(where(leads, y - x, x - y))
+    held = stop_gradient(x), stop_gradient(y)
+    leads = greater_equal(*held)
+    are_one_infinity = logical_and(equal(*held), not_equal(held[0] - held[1], 0))
+    ratio = exponential(where(are_one_infinity, 0, where(leads, y - x, x - y)))
     return where(leads, 1, ratio) / (1 + ratio)
 
 
@@ -362,6 +413,7 @@ arctan2 = ufunc(
     np.arctan2,
     lambda g, y, x, z: g * _over_squared_norm(x, y),
     lambda g, y, x, z: -(g * _over_squared_norm(y, x)),
+    breaks=Break(Kind.POINT, lambda node: (add(*map(absolute, node.inputs)), None)),
     cost=16,
     forms=Forms(floats=trigonometry.arctan2),
 )
@@ -383,13 +435,14 @@ ufunc(np.degrees, _scaled(180 / math.pi))
 
 def _over_squared_norm(x: Entry, y: Entry) -> Entry:
     """`x / (x*x + y*y)`, scaled so that the squares neither overflow nor vanish."""
-    scale = 1 / stop_gradient(maximum(absolute(x), absolute(y)))
-    return x * scale / (square(x * scale) + square(y * scale)) * scale
+    largest = maximum(absolute(stop_gradient(x)), absolute(stop_gradient(y)))
+    scale = 1 / largest
+    return where(equal(largest, 0), 0, x * scale / (square(x * scale) + square(y * scale)) * scale)
 
 
 def _squared_sech(x: Entry) -> Entry:
     """`1 - tanh(x)**2`, which as written would lose all its digits in the tails."""
-    decay = exp(where(less(x, 0), 2 * x, -2 * x))
+    decay = exp(where(less(stop_gradient(x), 0), 2 * x, -2 * x))
     return 4 * decay / square(1 + decay)
 
 
@@ -399,8 +452,8 @@ less = _comparison(np.less, forms=arithmetic.LESS)
 less_equal = _comparison(np.less_equal, forms=arithmetic.LESS_EQUAL)
 greater = _comparison(np.greater, forms=arithmetic.GREATER)
 greater_equal = _comparison(np.greater_equal, forms=arithmetic.GREATER_EQUAL)
-equal: Operator = _comparison(np.equal, forms=arithmetic.EQUAL)
-not_equal = _comparison(np.not_equal, forms=arithmetic.NOT_EQUAL)
+equal: Operator = _comparison(np.equal, forms=arithmetic.EQUAL, breaks=POINT)
+not_equal = _comparison(np.not_equal, forms=arithmetic.NOT_EQUAL, breaks=POINT)
 maximum = _extremum(
     np.maximum, lambda x, y, z: logical_not(less(x, y)), dims.larger_dim, forms=arithmetic.MAXIMUM
 )
@@ -424,7 +477,6 @@ for _function, _forms in {
     np.isnan: arithmetic.ISNAN,
     np.isinf: arithmetic.ISINF,
     np.isfinite: arithmetic.ISFINITE,
-    np.signbit: arithmetic.SIGNBIT,
     np.invert: arithmetic.INVERT,
     np.bitwise_count: None,
     np.bitwise_and: arithmetic.BITWISE_AND,
@@ -434,5 +486,6 @@ for _function, _forms in {
     np.right_shift: arithmetic.RIGHT_SHIFT,
 }.items():
     ufunc(_function, forms=_forms, cost=2)
+ufunc(np.signbit, breaks=STEP, forms=arithmetic.SIGNBIT, cost=2)
 ufunc(np.gcd)
 ufunc(np.lcm)

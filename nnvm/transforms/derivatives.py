@@ -9,15 +9,18 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, as_entry
 from nnvm._support.concurrency import cached_property
+from nnvm.autodiff.derivative_note import Note
 from nnvm.autodiff.reverse_mode import gradients, mark
 from nnvm.errors import ArgumentError, GradientError
+from nnvm.frontend.doubts import are_finite_where_used
 from nnvm.frontend.loans import lend
 from nnvm.frontend.number import TracedNumber
 from nnvm.frontend.trace import Trace
 from nnvm.frontend.tracer import Tracer
+from nnvm.ir.registry import OPERATORS
 from nnvm.numpy_api.dispatch import NumPyDispatch
 from nnvm.ops import elementwise
-from nnvm.ops.views import as_weak, strong
+from nnvm.ops.views import as_weak, reshape, strong
 from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
 from nnvm.transforms.leaves import (
     CONTAINERS,
@@ -86,11 +89,13 @@ class Linearized:
         self.xs = [x.node.inputs[0] if x.type.weak else x for x in entries]
         if not self.xs:
             raise GradientError(f"the arguments to differentiate by hold no numbers; {CONTAINERS}")
+        earlier = len(trace.doubts.decisions)
         with trace.differentiating(self.xs), contextlib.ExitStack() as loans:
             for original, given in pairs:
                 if type(original) is Tracer:
                     loans.enter_context(lend(original, given))
             self.result = trace.control.run(lambda: call(tuple(marked)))
+        self._decisions = trace.doubts.decisions[earlier:]
         for original, given in pairs:
             if given._memory is not None and given._memory.version:
                 original[...] = given
@@ -98,6 +103,27 @@ class Linearized:
     @cached_property
     def ys(self) -> list[Entry]:
         return [self._trace.to_primitives(strong(as_entry(y))) for y in numbers_in(self.result)]
+
+    def guarded(self, results: Sequence[Entry], rows: Callable[[], Sequence[Entry]]) -> list[Entry]:
+        """For derivatives whose first axes are those of `rows`, the values that they are of."""
+
+        def exist() -> list[Entry]:
+            pairs = zip(rows(), results, strict=True)
+            padded = [
+                reshape(y, shape=y.shape + (1,) * (len(x.shape) - len(y.shape))) for y, x in pairs
+            ]
+            return list(map(OPERATORS["isfinite"], padded))
+
+        return self._trace.doubts.guarded(Note(results, self.ys, self.xs), exist, self._decisions)
+
+    def pull_back(
+        self, ys: Sequence[Entry], seeds: Sequence[Entry], is_for_later: bool = False
+    ) -> list[Entry]:
+        """The guarded gradients."""
+        doubts = self._trace.doubts
+        with doubts.deriving(is_for_later):
+            note = Note(gradients(ys, self.xs, seeds), ys, self.xs, seeds)
+            return doubts.guarded(note, lambda: are_finite_where_used(note), self._decisions)
 
     def like_inputs(self, entries: Sequence[Entry]) -> Any:
         return with_numbers(self.inputs, [self._trace.wrap(strong(x)) for x in entries])
@@ -152,11 +178,27 @@ class Gradient(Derivative):
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         call = self._linearize(trace, args, kwargs)
         y = _objective(call.result, self._has_aux)
-        found = gradients([y], call.xs, [as_entry(np.ones((), y.dtype))])
+        found = self._gradients(
+            trace, call, trace.to_primitives(strong(y)), as_entry(np.ones((), y.dtype))
+        )
         gradient = self._select(call.like_inputs(found))
         if self._with_value:
             return call.result, gradient
         return (gradient, call.result[1]) if self._has_aux else gradient
+
+    def _gradients(self, trace: Trace, call: Linearized, y: Entry, seed: Entry) -> list[Entry]:
+        return call.pull_back([y], [seed])
+
+
+class InnerGradient(Gradient):
+    """The first half of a second derivative, which guards both."""
+
+    def __init__(self, function: Function, argnums: ArgNums) -> None:
+        super().__init__(function, argnums, False, False)
+
+    def _gradients(self, trace: Trace, call: Linearized, y: Entry, seed: Entry) -> list[Entry]:
+        with trace.doubts.deriving():
+            return trace.doubts.unguarded(gradients([y], call.xs, [seed]), [y])
 
 
 def _objective(result: Any, has_aux: bool) -> Entry:

@@ -15,7 +15,7 @@ from nnvm.ops.gather import iota
 from nnvm.ops.ufuncs import equal
 from nnvm.ops.views import reshape, transpose
 from nnvm.transforms.compiled import Args, CompiledFunction, Kwargs
-from nnvm.transforms.derivatives import ArgNums, Derivative, Function, Gradient
+from nnvm.transforms.derivatives import ArgNums, Derivative, Function, InnerGradient, Linearized
 from nnvm.transforms.directions import (
     block_dtype,
     needs_forward_mode,
@@ -67,25 +67,34 @@ class Jacobian(Derivative):
                 "a Jacobian is taken with respect to real values; pass the real and imaginary "
                 "parts, or use nnvm.jvp or nnvm.vjp"
             )
-        if not self._sparse:
-            blocks = _dense_blocks(trace, call.ys, call.xs)
-            rows = [self._select(call.like_inputs(row)) for row in blocks]
-            return with_numbers(call.result, rows)
+        with trace.doubts.deriving():
+            return (
+                self._sparse_result(trace, call)
+                if self._sparse
+                else self._dense_result(trace, call)
+            )
 
-        def sparse_row(y: Entry) -> Any:
-            blocks = [sparse_block(trace, y, x) for x in call.xs]
+    def _dense_result(self, trace: Trace, call: Linearized) -> Any:
+        blocks = [block for row in _dense_blocks(trace, call.ys, call.xs) for block in row]
+        guarded = iter(call.guarded(blocks, lambda: [y for y in call.ys for _ in call.xs]))
+        rows = [self._select(call.like_inputs([next(guarded) for _ in call.xs])) for _ in call.ys]
+        return with_numbers(call.result, rows)
+
+    def _sparse_result(self, trace: Trace, call: Linearized) -> Any:
+        def row(y: Entry) -> Any:
+            blocks = [sparse_block(trace, call, y, x) for x in call.xs]
             return self._select(with_numbers(call.inputs, blocks))
 
         if self._joins_numbers and _is_sequence_of_numbers(call.result):
-            return sparse_row(trace.to_primitives(stack(*call.ys)))
-        return with_numbers(call.result, map(sparse_row, call.ys))
+            return row(trace.to_primitives(stack(*call.ys)))
+        return with_numbers(call.result, map(row, call.ys))
 
 
 class Hessian(Jacobian):
     _joins_numbers = False
 
     def _function(self, trace: Trace) -> Any:
-        return Gradient(super()._function(trace), self._argnums, False, False)
+        return InnerGradient(super()._function(trace), self._argnums)
 
 
 def _is_sequence_of_numbers(result: Any) -> bool:

@@ -10,7 +10,6 @@ from nnvm._core.graph.node import Entry, as_entry
 from nnvm._core.graph.values import TensorType, format_shape
 from nnvm._support.context import ACTIVE_TRACE
 from nnvm.autodiff.forward_mode import ForwardSweep
-from nnvm.autodiff.reverse_mode import gradients
 from nnvm.errors import ArgumentError, GradientError, ShapeError
 from nnvm.frontend.bodies import Body, always
 from nnvm.frontend.exports import Deferred, InSlot
@@ -19,7 +18,7 @@ from nnvm.ir.subgraph import Subgraph
 from nnvm.ops import elementwise
 from nnvm.ops.views import strong
 from nnvm.transforms.compiled import Args, Compiled, CompiledFunction, Kwargs
-from nnvm.transforms.derivatives import Function, Linearized, grad
+from nnvm.transforms.derivatives import Function, InnerGradient, Linearized
 from nnvm.transforms.leaves import map_numbers, numbers_like, with_numbers
 from nnvm.transforms.plain import call_traced
 
@@ -62,7 +61,7 @@ class HessianProduct(CompiledFunction):
     def _inline(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         if len(args) < 2:
             raise ArgumentError("a Hessian product takes the point, the vector and then the rest")
-        gradient = grad(self._function(trace))
+        gradient = InnerGradient(self._function(trace), 0)
         return _jvp(trace, lambda x: gradient(x, *args[2:], **kwargs), args[:1], args[1:2])[1]
 
 
@@ -87,9 +86,10 @@ def _linearize(trace: Trace, function: Function, primals: Args) -> Linearized:
 def _jvp(trace: Trace, function: Function, primals: Args, tangents: Args) -> tuple[Any, Any]:
     directions = numbers_like(tangents, primals, "the tangents must match the primals")
     call = _linearize(trace, function, primals)
-    ys, pushed = ForwardSweep(call.ys, call.xs)(_fit_directions(trace, directions, call.xs))
-    tangents_out = [t or elementwise.full_like(y, 0) for y, t in zip(ys, pushed, strict=True)]
-    return call.like_result(ys), call.like_result(tangents_out)
+    with trace.doubts.deriving():
+        ys, pushed = ForwardSweep(call.ys, call.xs)(_fit_directions(trace, directions, call.xs))
+        filled = [t or elementwise.full_like(y, 0) for y, t in zip(ys, pushed, strict=True)]
+        return call.like_result(ys), call.like_result(call.guarded(filled, lambda: call.ys))
 
 
 def _vjp(trace: Trace, function: Function, primals: Args) -> tuple[Any, Function]:
@@ -98,7 +98,7 @@ def _vjp(trace: Trace, function: Function, primals: Args) -> tuple[Any, Function
 
     def pull_back(cotangent: Any) -> Any:
         given = numbers_like(cotangent, call.result, _COTANGENT_MISMATCH)
-        return call.like_inputs(gradients(ys, call.xs, _fit_directions(trace, given, ys)))
+        return call.like_inputs(call.pull_back(ys, _fit_directions(trace, given, ys)))
 
     return call.result, pull_back
 
@@ -128,7 +128,9 @@ def _vjp_for_later(trace: Trace, function: Function, primals: Args) -> tuple[Any
     with Body(trace, "vjp") as body:
         for y in ys:
             body.placeholder(TensorType(y.shape, y.dtype))
-        pulled = [trace.to_primitives(strong(x)) for x in gradients(ys, call.xs, body.placeholders)]
+        pulled = [
+            trace.to_primitives(strong(x)) for x in call.pull_back(ys, body.placeholders, True)
+        ]
     kept, (backward,) = body.close([pulled], always)
     arrays = [trace.wrap(strong(x), is_array=True) for x in kept]
     records = tuple(map(InSlot, trace.records))

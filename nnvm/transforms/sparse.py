@@ -21,6 +21,7 @@ from nnvm.ops.assembly import concatenate
 from nnvm.ops.elementwise import cast
 from nnvm.ops.gather import flat, iota, take
 from nnvm.ops.ufuncs import equal
+from nnvm.transforms.derivatives import Linearized
 from nnvm.transforms.directions import (
     block_dtype,
     needs_forward_mode,
@@ -32,7 +33,7 @@ from nnvm.transforms.directions import (
 _REVERSE_COST = 2  # of a direction, in forward ones
 
 
-def sparse_block(trace: Trace, y: Entry, x: Entry) -> Deferred:
+def sparse_block(trace: Trace, call: Linearized, y: Entry, x: Entry) -> Deferred:
     """What makes a `csr_array` of the derivatives of `y` by `x` on each call."""
     from nnvm.passes.probes.programs import plan_probe  # slow to import
 
@@ -43,12 +44,19 @@ def sparse_block(trace: Trace, y: Entry, x: Entry) -> Deferred:
     pattern.sort_indices()
     values = _stored_values(trace, y, x, pattern) if pattern.nnz else zeros((0,), x)
     values = cast(values, block_dtype(y, x))
+    if pattern.nnz:
+        (values,) = call.guarded([values], lambda: [take(flat(y), _rows_of(pattern))])
     return Deferred(functools.partial(_with_values, pattern), trace.wrap(values))
+
+
+def _rows_of(pattern: Pattern) -> NDArray[np.intp]:
+    """That of each stored value."""
+    return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
 
 
 def _stored_values(trace: Trace, y: Entry, x: Entry, pattern: Pattern) -> Entry:
     lengths = np.diff(pattern.indptr)
-    rows, columns = np.repeat(np.arange(y.type.size), lengths), pattern.indices
+    rows, columns = _rows_of(pattern), pattern.indices
     longest = lengths.max() if needs_forward_mode([y]) else _longest_forward_row(pattern)
     is_long = lengths > longest
     packed, positions = [], None

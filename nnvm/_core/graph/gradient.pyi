@@ -23,5 +23,9 @@ class Partials:
 def find_varying(index: IndexedGraph, xs: Iterable[Entry]) -> bytearray: ...
 def depends(node: Node, position: int, port: int) -> bool: ...
 def sweep_back(
-    index: IndexedGraph, xs: Sequence[Entry], seeds: Sequence[Cotangent], rules: Any
+    index: IndexedGraph,
+    xs: Sequence[Entry],
+    seeds: Sequence[Cotangent],
+    rules: Any,
+    are_all_slow: bool = False,
 ) -> list[Cotangent | None]: ...

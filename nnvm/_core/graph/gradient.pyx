@@ -96,7 +96,7 @@ cpdef bint depends(Node node, Py_ssize_t position, Py_ssize_t port) except -1:
     return (<Partials>node.op.derivative).partials[port * len(node.inputs) + position] is not None
 
 
-def sweep_back(IndexedGraph index not None, xs, seeds, rules):
+def sweep_back(IndexedGraph index not None, xs, seeds, rules, bint are_all_slow=False):
     """The cotangent of each of `xs`, or None, given those of the first outputs of the graph.
 
     `rules` has what is rare, in Python: `pull(node, cotangents, wanted)` gives a cotangent or None
@@ -125,7 +125,7 @@ def sweep_back(IndexedGraph index not None, xs, seeds, rules):
         for position in range(len(node.inputs)):
             if not varying[index.edges[edge + position]]:
                 continue
-            if type(node.op.derivative) is Partials and node.num_outputs == 1:
+            if type(node.op.derivative) is Partials and node.num_outputs == 1 and not are_all_slow:
                 part = (<Partials>node.op.derivative).pull(node, position, 0, parts[first])
             else:
                 if pulled is None:

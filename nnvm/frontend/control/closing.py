@@ -146,11 +146,13 @@ class Closing:
             piece = draws.replay
         stage = len(trace.stager.path)
         token = histories.token_for(piece, trace.effects or TRUE, stage)
-        outputs = self._add_node(histories.with_earlier(piece), token)
+        whole_piece = histories.with_earlier(piece)
+        watched = trace.doubts.watched(*whole_piece)
+        outputs = self._add_node(whole_piece._replace(region=watched), token)
         # It must not run again for an output that a stage has dropped.
         trace.effect_outputs += outputs if piece.region.has_effects else []
         histories.note(piece, Turn(token, outputs[-1], stage))
-        return outputs[:-1]
+        return outputs[: len(whole_piece.region.outputs)]
 
     def _add_node(self, piece: Piece, token: Entry) -> list[Entry]:
         trace = self._trace

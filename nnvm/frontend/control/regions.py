@@ -250,20 +250,22 @@ class Regions:
                     return not holds
             return tracing.merge(condition, *paths)
 
-        is_outermost = not self.is_recording
+        is_outermost, raises = not self.is_recording, False
         try:
             outcome = self.attempt(key, (if_true, if_false), site, trace_sides)
         except NotCompilable as failure:
             if self.is_inside(condition):
                 raise
             self.give_up(key, failure)
-            if failure.cause != "it raises":
+            if not (raises := failure.cause == "it raises"):
                 self.report(key, "the branch", failure)
             outcome = None
         else:
             if not isinstance(outcome, bool):
                 return outcome
-        side = if_true if (self.decide(condition) if outcome is None else outcome) else if_false
+        with self.trace.doubts.checking(raises):
+            holds = self.decide(condition) if outcome is None else outcome
+        side = if_true if holds else if_false
         return side() if side else None
 
     def choose(

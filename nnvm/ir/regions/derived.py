@@ -87,6 +87,13 @@ def output_types(routine: Routine) -> list[TensorType]:
     return [_stacked(x, routine.size) for x in types]
 
 
+def counts_ties(routine: Routine) -> bool:
+    """Whether its last output does."""
+    if isinstance(routine, Batch):
+        return counts_ties(routine.base)
+    return isinstance(routine, Region) and routine.counts_ties
+
+
 def _masks(types: Sequence[TensorType], flags: Sequence[int]) -> list[TensorType]:
     return [TensorType(x.shape, _FLAG) for x in compress(types, flags)]
 

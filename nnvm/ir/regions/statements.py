@@ -458,6 +458,7 @@ class Region:
 
     The inputs in `shared` are the caller's arrays, which may overlap. They are written directly.
     Those in `blank` come from `np.empty`. A later region reads the `logs`, which grow.
+    If it `counts_ties`, their count is its last result.
     """
 
     def __init__(
@@ -469,9 +470,11 @@ class Region:
         shared: Sequence[int] = (),
         blank: Sequence[int] = (),
         logs: Sequence[Buffer] = (),
+        counts_ties: bool = False,
     ) -> None:
         self.inputs, self.body, self.updated = inputs, body, updated
         self.results, self.shared, self.blank, self.logs = results, shared, blank, logs
+        self.counts_ties = counts_ties
 
     @property
     def has_effects(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
+from nnvm.ir.breaks import STEP, Break
 from nnvm.ir.derivatives import Partial, Partials
 from nnvm.ir.operator import Attribute, Operator
 from nnvm.ir.shapes import check_broadcast, integers, normalize_axes, normalize_axis, optional
@@ -41,6 +42,7 @@ def _with_own_derivative(
     formula: Callable[[Any], Any],
     doc: str,
     kinds: str = FLOATS,
+    breaks: Break | None = None,
 ) -> Operator:
     """For a function whose quickest form has a poor derivative. It is spelled out last of all."""
 
@@ -64,6 +66,7 @@ def _with_own_derivative(
         decompose=decompose,
         lower=lambda node: build(node.inputs[0]),
         derivative=Partials(partial),
+        breaks=breaks,
         doc=doc,
     )
 
@@ -75,10 +78,11 @@ def _logistic(x: Any) -> Any:
 relu = _with_own_derivative(
     "relu",
     lambda x: maximum(x, 0),
-    lambda g, x, y: where(equal(y, 0), 0, g),
+    lambda g, x, y: where(equal(stop_gradient(y), 0), 0, g),
     lambda x: np.maximum(x, 0),
     "`maximum(x, 0)`, with the derivative 0 at 0.",
     REALS,
+    STEP,
 )
 sigmoid: Operator = _with_own_derivative(
     "sigmoid",

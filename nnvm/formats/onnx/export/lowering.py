@@ -5,6 +5,7 @@ from collections.abc import Callable
 from nnvm._core.graph.node import Fusion, Node
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm._core.graph.rules import DropEmpty, FirstOf, FoldConstants, MergeDuplicates, Simplify
+from nnvm.autodiff.derivative_note import Note, derivative_note
 from nnvm.formats.onnx.export.table import has_ranks, has_sizes, translation_of
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.deferred import Deferred
@@ -24,6 +25,8 @@ def lowering(library: FunctionLibrary | None) -> Rewriter:
     decomposer = Decomposer(library)
 
     def lower(node: Node) -> Replacement:
+        if node.op is derivative_note:
+            return Note.of(node).results
         if not has_ranks(node):
             return None
         is_elementwise = node.op.fusion == Fusion.ELEMENTWISE

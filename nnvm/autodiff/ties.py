@@ -1,0 +1,187 @@
+"""Finds the comparisons and jumps at which a first derivative may be wrong, and yet finite.
+
+A kink by itself has the mean of its sides, and a step by itself one of its sides. What is watched
+is the rest: a case that holds only at a point or within a tolerance, and breaks that coincide.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+
+from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
+from nnvm.ir.breaks import Kind, Sides
+from nnvm.ops import ufuncs
+from nnvm.ops.elementwise import astype, copy, stop_gradient
+from nnvm.ops.squares import Sources, is_magnitude, number_in
+from nnvm.ops.views import as_weak
+
+WIDEST_TOLERANCE = 1e-4
+_DEEPEST = 4  # of the expressions that are compared, or searched for a tolerance
+_KEEP_VALUE = (ufuncs.positive, astype, copy, as_weak)
+
+
+class Ties:
+    """`places` tells which variables hold the same, and `sources_of` what else one may hold.
+
+    If it `sees_a_part`, other breaks may lie outside the nodes, and anything may be a magnitude.
+    """
+
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        varies: Callable[[Entry], bool],
+        places: Mapping[Entry, Entry | tuple[object, ...]] | None = None,
+        sources_of: Sources = lambda node: None,
+        sees_a_part: bool = False,
+    ) -> None:
+        self._varies, self._sources_of, self._sees_a_part = varies, sources_of, sees_a_part
+        self._places = places or {}
+        self._sides = {x: sides for x in nodes if (sides := self._varying_sides(x))}
+        self._families: defaultdict[Hashable, dict[Hashable, Kind]] = defaultdict(dict)
+        if any(_kind(node) is Kind.STEP for node in self._sides):
+            for node, sides in self._sides.items():
+                self._families[self._family(sides)][self._signature(node)] = _kind(node)
+
+    def _varying_sides(self, node: Node) -> Sides | None:
+        if node.op.breaks is None or not any(map(self._varies, node.inputs)):
+            return None
+        sides = node.op.breaks.sides(node)
+        if sides is None or sides[0] is sides[1]:  # `x != x` asks for NaN
+            return None
+        is_unreachable = any(x and abs(number_in(x) or 0) == float("inf") for x in sides)
+        return None if is_unreachable else sides
+
+    def exact_hit(self, node: Node) -> Entry | None:
+        """Where the node is exactly at a break that has to be watched."""
+        if (sides := self._sides.get(node)) is None:
+            return None
+        if _kind(node) is Kind.POINT or self._is_crowded(node) or self._only_touches(node):
+            return _tie(sides)
+        inner = [x for x in map(self._inner_kink, sides) if x and self._may_coincide(node, x)]
+        return ufuncs.logical_and(_tie(sides), _tie(self._sides[inner[0]])) if inner else None
+
+    def near_hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
+        """Where a comparison finds its value within a tolerance."""
+        first, second = self._sides.get(node, (None, None))
+        if _kind(node) is not Kind.STEP or first is None or second is None:
+            return None
+        for value, bound in ((first, second), (second, first)):
+            tolerance = self._tolerance_in(bound, _DEEPEST) if self._varies(value) else None
+            if tolerance is None or number_in(tolerance) == 0:
+                continue
+            is_within: Entry = ufuncs.less_equal(
+                ufuncs.absolute(stop_gradient(value)), stop_gradient(bound)
+            )
+            if number_in(tolerance) is not None:
+                return is_within
+            if ends_loop or self._is_magnitude(value):
+                return ufuncs.logical_and(is_within, ufuncs.less_equal(tolerance, WIDEST_TOLERANCE))
+        return None
+
+    def hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
+        return either([self.exact_hit(node), self.near_hit(node, ends_loop)])
+
+    # Values that touch zero without crossing it.
+
+    def _is_magnitude(self, value: Entry) -> bool:
+        return self._sees_a_part or is_magnitude(value, self._sources_of)
+
+    def _only_touches(self, node: Node) -> bool:
+        others = [x for x in self._sides[node] if not _is_zero(x)]
+        return _kind(node) is Kind.STEP and len(others) == 1 and self._is_magnitude(others[0])
+
+    def _tolerance_in(self, bound: Entry, depth: int) -> Entry | None:
+        """The number that makes a bound such as `atol + rtol * abs(b)` small, if one may."""
+        node = bound.node
+        if (value := number_in(bound)) is not None:
+            return bound if 0 <= value <= WIDEST_TOLERANCE else None
+        if not self._varies(bound) and not bound.shape:
+            return bound
+        if not depth or node.op not in (ufuncs.add, ufuncs.maximum, ufuncs.multiply):
+            return None
+        parts = [self._tolerance_in(x, depth - 1) for x in node.inputs]
+        if node.op is not ufuncs.multiply and None in parts:
+            return None
+        return next((x for x in parts if x and number_in(x) != 0), None)
+
+    # Breaks that coincide.
+
+    def _is_crowded(self, node: Node) -> bool:
+        if self._sees_a_part:
+            return _kind(node) is Kind.STEP
+        family = self._families.get(self._family(self._sides[node]), {}) if self._families else {}
+        return len(family) > 1 and Kind.STEP in family.values()
+
+    def _family(self, sides: Sides) -> Hashable:
+        """It is the same for `a > b`, `b - a < 0` and `abs(2 * (a - b))`."""
+        others = [x for x in sides if x and not _is_zero(x)]
+        if len(others) == 1:
+            node = self._unscaled(others[0])
+            others = list(node.node.inputs) if node.node.op is ufuncs.subtract else [node]
+        return frozenset(map(self._signature, others))
+
+    def _unscaled(self, entry: Entry) -> Entry:
+        while True:
+            place, node = self._places.get(entry), entry.node
+            if isinstance(place, Entry):
+                entry = place
+            elif node.op in _KEEP_VALUE or node.op is ufuncs.negative:
+                entry = node.inputs[0]
+            elif node.op in (ufuncs.multiply, ufuncs.divide) and not self._varies(node.inputs[1]):
+                entry = node.inputs[0]
+            elif node.op is ufuncs.multiply and not self._varies(node.inputs[0]):
+                entry = node.inputs[1]
+            else:
+                return entry
+
+    def _signature(self, entry: Entry, depth: int = _DEEPEST) -> Hashable:
+        """Equal for an expression that has been written twice."""
+        place, node = self._places.get(entry), entry.node
+        if isinstance(place, Entry):
+            return self._signature(place, depth)
+        if place is not None:
+            return tuple(self._signature(x, depth) if isinstance(x, Entry) else x for x in place)
+        if (value := number_in(entry)) is not None:
+            return (value,)
+        if node.op in _KEEP_VALUE:
+            return self._signature(node.inputs[0], depth)
+        if not (depth and node.inputs and node.op.pure) or node.op.fusion == Fusion.OPAQUE:
+            return entry
+        return node.op, node.attrs, *(self._signature(x, depth - 1) for x in node.inputs)
+
+    def _inner_kink(self, side: Entry | None) -> Node | None:
+        node = side and self._unscaled(side).node
+        is_extremum = node in self._sides and _kind(node) is Kind.KINK and len(node.inputs) == 2
+        return node if is_extremum else None
+
+    def _may_coincide(self, outer: Node, inner: Node) -> bool:
+        """As the two ends of `clip` do when they are equal."""
+        if _kind(outer) is not Kind.KINK or outer.op is inner.op:
+            return False
+        bounds = [_constant_among(self._sides[node]) for node in (outer, inner)]
+        return None in bounds or bounds[0] == bounds[1]
+
+
+def _kind(node: Node) -> Kind | None:
+    return node.op.breaks.kind if node.op.breaks else None
+
+
+def _is_zero(side: Entry | None) -> bool:
+    return side is None or number_in(side) == 0
+
+
+def _constant_among(sides: Sides) -> float | None:
+    values = (0 if x is None else number_in(x) for x in sides)
+    return next((value for value in values if value is not None), None)
+
+
+def _tie(sides: Sides) -> Entry:
+    """Held constant, so that a further derivative does not watch this comparison too."""
+    first, second = (as_entry(0) if x is None else stop_gradient(x) for x in sides)
+    tie: Entry = ufuncs.equal(first, second)
+    return tie
+
+
+def either(masks: Iterable[Entry | None]) -> Entry | None:
+    present = [mask for mask in masks if mask is not None]
+    return functools.reduce(ufuncs.logical_or, present) if present else None

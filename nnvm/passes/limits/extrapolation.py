@@ -1,0 +1,122 @@
+"""Estimates the limit of derivatives from those at three steps on either side of a point."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnvm.passes.limits.neighbourhood import Vector
+
+Mask = NDArray[np.bool]
+Sizes = NDArray[np.float64]
+
+RATIO = 4.0  # of a step to the one before
+_SHRINKS = 0.6  # what tends to zero does so at least by this factor with each shorter step
+_LOOSER = 8  # An error of so many tolerances will do, if no other steps do better.
+_FLOOR = 0.1  # of the largest item of a result. The errors of smaller ones count as absolute.
+
+
+class Limit(NamedTuple):
+    """For each item. `value` is NaN where the sides diverge or are not defined."""
+
+    value: Vector
+    error: Sizes
+    tolerance: Sizes
+    sides: Vector  # a row for each
+    is_ambiguous: Mask  # It depends on the direction.
+
+    @classmethod
+    def unknown(cls, length: int) -> "Limit":
+        nothing = np.full((2, length), np.nan)
+        return cls(nothing[0], np.full(length, np.inf), nothing[0], nothing, np.zeros(length, bool))
+
+    @property
+    def is_precise(self) -> Mask:
+        return self.error <= self.tolerance
+
+    @property
+    def has_converged(self) -> Mask:
+        return self.error <= _LOOSER * self.tolerance
+
+    def updated(self, chosen: Mask, other: "Limit") -> "Limit":
+        return Limit(*(np.where(chosen, y, x) for x, y in zip(self, other, strict=True)))
+
+
+class Extrapolator:
+    """`at_point` is what the rules give there, with strong zeros. `lengths` are the results'."""
+
+    def __init__(self, at_point: Vector, lengths: Sequence[int], precision: float) -> None:
+        self.at_point, self._lengths = at_point, lengths
+        self.tolerance = precision**0.45
+        self._ends = np.cumsum(lengths)
+
+    def _tolerance_for(self, values: Vector) -> Sizes:
+        sizes = np.where(np.isfinite(values), np.abs(values), 0)
+        pairs = zip(self._ends, self._lengths, strict=True)
+        largest = [sizes[end - length : end].max(initial=0) for end, length in pairs]
+        tolerance: Sizes = self.tolerance * (sizes + _FLOOR * np.repeat(largest, self._lengths))
+        return tolerance
+
+    def confirmed(self, near: Vector, wanted: Mask) -> Limit | None:
+        """If one step shows that the rules are right for all those items."""
+        mean = near.mean(axis=0)
+        tolerance = self._tolerance_for(mean)
+        is_right = np.abs(mean - self.at_point) <= 0.1 * tolerance
+        is_right &= np.abs(near[0] - near[1]) <= 1e4 * tolerance
+        if not is_right[wanted].all():
+            return None
+        error = np.where(is_right, 0, np.inf)
+        return Limit(self.at_point, error, tolerance, near, np.zeros_like(wanted))
+
+    def estimate(
+        self, rows: Sequence[Vector], order: int, elsewhere: Callable[[], Sequence[Vector]]
+    ) -> Limit:
+        """From the sides at three steps, the shortest first, whose mean has errors of this `order`.
+
+        `elsewhere` gives those at the first two in another direction.
+        """
+        near, middle, far = rows
+        value = _at_zero(near, middle, order).mean(axis=0)
+        rougher = _at_zero(middle, far, order).mean(axis=0)
+        error, tolerance = np.abs(value - rougher), self._tolerance_for(value)
+        # No relative error is small at zero, nor does a power such as 1.5 extrapolate.
+        for exact in (np.zeros_like(value), self.at_point):
+            distances = [np.abs(x - exact).max(axis=0) for x in rows]
+            is_reached = _tends_to_zero(distances, tolerance)
+            value, error = np.where(is_reached, exact, value), np.where(is_reached, 0, error)
+        value = np.where(np.abs(value - self.at_point) <= tolerance, self.at_point, value)
+
+        is_void = _diverges(rows) | ~np.isfinite(error)
+        value, error = np.where(is_void, np.nan, value), np.where(is_void, np.inf, error)
+        found = Limit(value, error, tolerance, _at_zero(near, middle, 1), np.zeros_like(is_void))
+        gap, wider = (np.abs(x[0] - x[1]) for x in (near, middle))
+        is_kink = found.has_converged & (gap > _SHRINKS * wider) & (gap > 4 * _LOOSER * tolerance)
+        if not is_kink.any():
+            return found
+        other = _at_zero(*elsewhere(), order=order).mean(axis=0)
+        agrees = np.abs(other - value) <= 4 * _LOOSER * tolerance
+        return found._replace(is_ambiguous=is_kink & ~agrees)
+
+
+def _at_zero(near: Vector, far: Vector, order: int) -> Vector:
+    """Richardson's step, for an error that grows with this power of the distance."""
+    limit: Vector = near + (near - far) / (RATIO**order - 1)
+    return limit
+
+
+def _tends_to_zero(distances: Sequence[Sizes], tolerance: Sizes) -> Mask:
+    """As a power of the step. Aitken's formula gives what would be left."""
+    near, middle, far = distances
+    shrinks = (near <= _SHRINKS * middle) & (middle <= _SHRINKS * far)
+    left = np.abs(near * far - middle**2) / (far - 2 * middle + near)
+    is_zero: Mask = shrinks & (left <= np.maximum(tolerance, 0.01 * near))
+    return is_zero
+
+
+def _diverges(rows: Sequence[Vector]) -> Mask:
+    """Also as slowly as a logarithm."""
+    near, middle, far = (np.abs(x).max(axis=0) for x in rows)
+    last, before = (np.abs(rows[n] - rows[n + 1]).max(axis=0) for n in range(2))
+    diverges: Mask = (near > middle) & (middle > far) & (last > 0.9 * before) & (last > 1e-3 * near)
+    return diverges

@@ -1,0 +1,114 @@
+"""Builds what notices that derivatives are in doubt, and what then mends them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnvm._core.graph.indexed_graph import IndexedGraph
+from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
+from nnvm._core.graph.rewrite import Rewriter
+from nnvm._core.graph.source import Source
+from nnvm.autodiff.graph_ties import Site, total_count
+from nnvm.autodiff.ties import either
+from nnvm.ir.decomposition import Decomposer, cut_subgraph
+from nnvm.ir.registry import OPERATORS
+from nnvm.ir.sources import constant
+from nnvm.ops.elementwise import where
+from nnvm.ops.hazards import is_mark
+from nnvm.ops.products import matmul
+from nnvm.ops.reductions import any_
+from nnvm.ops.region_rules import RoutineOperator
+from nnvm.ops.ufuncs import logical_not
+
+
+class Decision(NamedTuple):
+    """A value that Python has looked at. The graph holds only while it stays the same."""
+
+    entry: Entry
+    source: Source | None
+
+
+class Subject(NamedTuple):
+    """The function that was differentiated. Beneath any inner derivative, it has these `values`."""
+
+    xs: Sequence[Entry]
+    values: Sequence[Entry]
+    decisions: Sequence[Decision]
+    sites: Sequence[Site]
+
+
+def find_doubt(results: Sequence[Entry], sites: Sequence[Site]) -> Entry:
+    flags = [*map(_may_hold_nan, results), *(any_(site.hits) for site in sites)]
+    return either(flags) or as_entry(np.False_)
+
+
+def _may_hold_nan(result: Entry) -> Entry | None:
+    while result.node.op.fusion in (Fusion.VIEW, Fusion.RESHAPE):
+        if result.node.inputs[0].type.size > result.type.size:
+            break
+        (result,) = result.node.inputs
+    node = result.node
+    if not (result.type.is_inexact and result.type.size) or node.op is constant:
+        return None
+    # The gradient of a layer's weights is often far larger than its factors.
+    if node.op is matmul and sum(x.type.size for x in node.inputs) < result.type.size:
+        return either(any_(logical_not(OPERATORS["isfinite"](x))) for x in node.inputs)
+    flag: Entry = any_(OPERATORS["isnan"](result))
+    return flag
+
+
+def with_limits(results: Sequence[Entry], exist: Sequence[Entry], subject: Subject) -> list[Entry]:
+    """`exist` tells for each result where the value that it is a derivative of is finite."""
+    from nnvm.passes.limits.operator import Nearby, limit  # slow to import
+
+    primitives = Rewriter(Decomposer().rule)
+    derivatives = [
+        primitives(where(flags, x, as_entry(x.dtype.type(np.nan))))
+        for x, flags in zip(results, exist, strict=True)
+    ]
+    counts = [primitives(site.count) for site in subject.sites]
+    outline = [*counts, *(x.entry for x in subject.decisions), *subject.values]
+    moved = list(dict.fromkeys(subject.xs))
+    fixed, is_repeatable = _fixed_operands([*derivatives, *outline], moved)
+    operands = [*moved, *sorted(fixed, key=lambda x: not x.type.is_inexact)]
+    nearby = Nearby(
+        cut_subgraph(operands, derivatives),
+        cut_subgraph(operands, outline),
+        len(moved),
+        [site.source for site in subject.sites],
+        [decision.source for decision in subject.decisions],
+        is_repeatable,
+    )
+    doubt, count = find_doubt(results, subject.sites), total_count(subject.sites)
+    return list(limit(doubt, count, *results, *operands, nearby=nearby).outputs[:-1])
+
+
+def _fixed_operands(outputs: Sequence[Entry], moved: Sequence[Entry]) -> tuple[list[Entry], bool]:
+    """Those that are in memory anyway. Also whether all that moves can be computed again."""
+    moves = moved_by(IndexedGraph(outputs), moved)
+    fixed: dict[Entry, None] = {}
+    pending, seen, is_repeatable = list(outputs), set(moved), True
+    while pending:
+        entry = pending.pop()
+        if entry in seen:
+            continue
+        seen.add(entry)
+        node = entry.node
+        # An outer derivative has to pass through its mark.
+        is_kept = isinstance(node.op, RoutineOperator) or is_mark(node)
+        if not node.op.is_repeatable or (is_kept and node not in moves):
+            fixed[entry] = None
+            is_repeatable &= node not in moves
+        else:
+            pending += node.inputs
+    return list(fixed), is_repeatable
+
+
+def moved_by(index: IndexedGraph, xs: Sequence[Entry]) -> set[Node]:
+    """The nodes whose values may change with the `xs`, be it by jumps."""
+    moves = {x.node for x in xs}
+    for node in index.nodes:
+        if any(x.node in moves for x in node.inputs):
+            moves.add(node)
+    return moves
