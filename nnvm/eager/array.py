@@ -16,6 +16,7 @@ from nnvm._core.eager.recording import Leaf, Operation
 from nnvm._core.graph.node import Entry, Op
 from nnvm._core.graph.values import TensorType, numeric_dtype, plain_array
 from nnvm.eager import gradients, numpy_calls
+from nnvm.eager.branches import note_branch
 from nnvm.eager.conversions import as_list_item, check_conversion, would_drop_gradient
 from nnvm.eager.invoking import invoke
 from nnvm.eager.operations import operation, traced_operation
@@ -228,8 +229,13 @@ class NDArray(Operand, ArrayInterface):
             )
         return self._numbers.item()
 
-    __bool__, __int__ = _converted(bool), _converted(int)
+    _truth, __int__ = _converted(bool), _converted(int)
     __float__, __complex__ = _converted(float), _converted(complex)
+
+    def __bool__(self) -> bool:
+        outcome = bool(self._truth())
+        note_branch(self, outcome)
+        return outcome
 
     def __index__(self) -> int:
         return operator.index(self._numbers)

@@ -12,6 +12,8 @@ from nnvm._core.graph.node import as_entry
 from nnvm._core.graph.values import TensorType, format_shape, plain_array
 from nnvm._support.concurrency import fork_safe_lock
 from nnvm.autodiff.reverse_mode import add_cotangents, check_differentiable, settle_all
+from nnvm.eager import branches
+from nnvm.eager.mending import mended
 from nnvm.eager.operations import operation
 from nnvm.eager.steps import as_results, flatten_cotangents, pair_cotangents
 from nnvm.eager.writing import note_write
@@ -61,14 +63,15 @@ def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False) -> 
     sweep = Sweep(arrays, _ADD)
     token = RECORDING.set(False)
     try:
-        _run(sweep, arrays, head_grads)
+        seeds = _run(sweep, arrays, head_grads)
         if not sweep.leaves:
             raise GradientError("the heads depend on no array that wants a gradient; attach_grad()")
         totals = [_total(leaf, *sweep.found(leaf)) for leaf in sweep.leaves]
+        totals = list(map(_numbers_of, mended(sweep, arrays, seeds, sweep.leaves, totals)))
     finally:
         RECORDING.reset(token)
     if not retain_graph:
-        sweep.release()
+        _release(sweep)
     with _WRITING:
         for leaf, total in zip(sweep.leaves, totals, strict=True):
             memory = note_write(leaf.grad)
@@ -78,6 +81,10 @@ def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False) -> 
 def _total(leaf: Leaf, value: Any, mask: Any) -> Any:
     if value is None or mask is not None or value.dtype.kind == "c":
         value = _FINISH(value, mask, leaf.grad)
+    return value
+
+
+def _numbers_of(value: Any) -> Any:
     return value._numbers if isinstance(value, Storage) else value
 
 
@@ -100,25 +107,34 @@ def grad(
     sweep = Sweep(arrays, _ADD, leaves, create_graph)
     token = RECORDING.set(bool(create_graph))
     try:
-        _run(sweep, arrays, head_grads)
+        seeds = _run(sweep, arrays, head_grads)
         if not set(leaves) <= set(sweep.leaves):
             raise GradientError("the heads were not recorded from one of the variables")
         # With the variables as its operands, even a constant gradient has derivatives.
         pairs = zip(leaves, targets, strict=True)
         linked = targets if create_graph else []
         found = [_FINISH(*sweep.found(leaf), x, linked) for leaf, x in pairs]
+        found = mended(sweep, arrays, seeds, leaves, found)
     finally:
         RECORDING.reset(token)
     if not (create_graph if retain_graph is None else retain_graph):
-        sweep.release()
+        _release(sweep)
     return found
 
 
-def _run(sweep: Sweep, heads: Sequence[Storage], head_grads: Any) -> None:
+def _release(sweep: Sweep) -> None:
+    sweep.release()
+    branches.start_over()
+
+
+def _run(sweep: Sweep, heads: Sequence[Storage], head_grads: Any) -> list[Any]:
+    """Returns the head gradients."""
     given = [None] * len(heads) if head_grads is None else _one_each(head_grads, heads, "gradients")
-    for head, seed in zip(heads, given, strict=True):
-        sweep.seed(head, _seed(head, seed))
+    seeds = list(map(_seed, heads, given))
+    for head, seed, own in zip(heads, seeds, given, strict=True):
+        sweep.seed(head, seed if own is None else _START(seed, head.dtype.char))
     sweep.run()
+    return seeds
 
 
 def _seed(head: Storage, given: Any) -> Any:
@@ -137,7 +153,7 @@ def _seed(head: Storage, given: Any) -> Any:
         )
     if given.dtype.kind == "c" and head.dtype.kind != "c":
         raise GradientError("a complex head gradient is given for a real head")
-    return _START(given, head.dtype.char)
+    return given
 
 
 def _arrays(value: Any, role: str) -> list[Storage]:

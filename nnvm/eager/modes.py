@@ -6,6 +6,7 @@ from typing import Self
 
 from nnvm._core.eager.recording import RECORDING
 from nnvm._support.context import ACTIVE_TRACE
+from nnvm.eager import branches
 
 _TRAINING = ContextVar("nnvm.training", default=False)
 
@@ -20,6 +21,8 @@ class _Scope(contextlib.ContextDecorator):
         return type(self)(self._recording, self._training)
 
     def __enter__(self) -> None:
+        if self._recording and RECORDING.get() is None:
+            branches.start_over()
         recording = RECORDING.get() if self._recording is None else self._recording
         self._entered.append((RECORDING.set(recording), _TRAINING.set(self._training)))
 

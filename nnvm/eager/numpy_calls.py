@@ -11,6 +11,7 @@ from nnvm._core.calls.trees import fold_tree, leaves_of
 from nnvm._core.eager.recording import RECORDING, Operation
 from nnvm._core.graph.node import holds_handles
 from nnvm._core.graph.values import NUMERIC_KINDS, plain_array
+from nnvm.eager.branches import note_branch
 from nnvm.eager.operations import operation
 from nnvm.eager.writing import check_target, commit, data_of, is_recorded, note_write, old_contents
 from nnvm.errors import GradientError, ShapeError, TraceError, as_our_error
@@ -22,6 +23,11 @@ from nnvm.transforms.compiled import Args, Kwargs
 Function = Callable[..., Any]
 
 _ARRAYS = (Storage, np.ndarray)
+# These give one of Python's truth values, which has no history.
+_TESTS_OF_ITEMS: dict[Function, Function] = {
+    np.allclose: np.isclose,
+    np.array_equal: lambda a1, a2, equal_nan=False: np.equal(a1, a2),
+}
 
 
 def as_operand(value: Any) -> Any:
@@ -43,7 +49,10 @@ def call_function(function: Function, args: Args, kwargs: Kwargs) -> Any:
     planned = _planned(function)
     if planned is None:
         return call_numpy(function, args, kwargs)
-    return _call_planned(planned, function, args, kwargs)
+    result = _call_planned(planned, function, args, kwargs)
+    if result is True and function in _TESTS_OF_ITEMS and is_recorded((args, kwargs)):
+        note_branch(_TESTS_OF_ITEMS[function](*args, **kwargs), True)
+    return result
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Args, kwargs: Kwargs) -> Any:

@@ -127,7 +127,7 @@ class _RecordedTrace(_EagerTrace):
 
     def finish(self, result: Any) -> Any:
         results, tape = self._results(result), self.tape
-        derivation = Derivation(results.ports, self.varying_arguments())
+        derivation = Derivation(results.ports, self.varying_arguments(), self.doubts.decisions)
         hidden = derivation.ports[len(results.ports) :]
         slots = {node: self.stager.slot_of(node) for node in derivation.index.variables}
         leaves = {node: slot for node, slot in slots.items() if slot < self.leaf_count}

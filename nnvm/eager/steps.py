@@ -11,13 +11,17 @@ from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
+from nnvm.autodiff.graph_ties import find_sites
 from nnvm.autodiff.reverse_mode import cotangents
+from nnvm.autodiff.ties import either
 from nnvm.frontend.rule_guards import check_unchanged
 from nnvm.frontend.trace import Trace
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.derivatives import Cotangent, Cotangents
 from nnvm.ir.sources import new_variable
 from nnvm.ops.elementwise import cast
+from nnvm.ops.reductions import any_
+from nnvm.passes.limits.guarding import Decision
 from nnvm.transforms.compiled import Args, Kwargs
 
 
@@ -26,10 +30,21 @@ class Derivation:
 
     Work that fuses is done again in the backward pass. What runs alone or is not pure is kept
     instead, in hidden `ports` after the results. `needed` has the ports and variables to save.
+    The last ports are the `decisions` that hang on a tie, and the flag that one `has_met_tie`.
     """
 
-    def __init__(self, results: Sequence[Entry], xs: Sequence[Entry]) -> None:
-        self.ports, self.index = list(results), IndexedGraph(results)
+    def __init__(
+        self, results: Sequence[Entry], xs: Sequence[Entry], decisions: Sequence[Decision] = ()
+    ) -> None:
+        self.decisions = [x for x in decisions if find_sites([x.entry], xs)]
+        decided = [x.entry for x in self.decisions]
+        # Truth values leave the step, and may meet the kinks of others.
+        sees_a_part = not all(x.type.is_inexact for x in results)
+        sites = find_sites([*results, *decided], xs, sees_a_part=sees_a_part)
+        flag = either(any_(site.hits) for site in sites)
+        self.has_met_tie = flag and Rewriter(Decomposer().rule)(flag)
+        watched = [*decided, *filter(None, [self.has_met_tie])]
+        self.ports, self.index = list(results), IndexedGraph([*results, *watched])
         computed = [node for node in self.index.nodes if node.op.fusion != Fusion.SOURCE]
         impure = [entry for node in computed if not node.op.pure for entry in node.outputs]
         costly = [e for node in computed if node.op.fusion == Fusion.OPAQUE for e in node.outputs]
@@ -44,8 +59,8 @@ class Derivation:
         if len({*results, *kept}) > 1:
             needed += [*self.index.variables, *impure]
             kept += impure
-        self.needed = list(dict.fromkeys(needed))
-        self.ports += [entry for entry in dict.fromkeys(kept) if entry not in results]
+        self.needed = list(dict.fromkeys([*needed, *watched[-1:]]))
+        self.ports += [entry for entry in dict.fromkeys(kept) if entry not in results] + watched
         varying = find_varying(self.index, xs)
         self.varying = bytes(varying[self.index.entry_id(port)] for port in self.ports)
 
@@ -118,7 +133,22 @@ class RecordedStep(Step):
         constants = [node for node, place in leaves.items() if roles[place] == Role.CONSTANT]
         self._saved = list(dict.fromkeys([*derivation.needed, *constants, *others]))
         saved_places = tuple(places[entry] for entry in self._saved)
-        super().__init__(saved_places, derivation.varying, plan(self._pull))
+        self._given = {places[node] for node in (*constants, *others)}
+        self.is_repeatable = all(x.op.is_repeatable for x in derivation.index.nodes if x.inputs)
+        flag = derivation.has_met_tie
+        tie_slot = -1 if flag is None else self._saved.index(flag)
+        super().__init__(saved_places, derivation.varying, plan(self._pull), tie_slot)
+
+    def is_given(self, place: int) -> bool:
+        """Whether a replay needs the saved value there."""
+        return place in self._given
+
+    def decisions_among(self, ports: Sequence[Entry]) -> list[Decision]:
+        decisions = self._derivation.decisions
+        return [
+            x._replace(entry=y)
+            for x, y in zip(decisions, ports[-1 - len(decisions) :], strict=False)
+        ]
 
     def _pull(self, trace: Trace, args: Args, kwargs: Kwargs) -> tuple[Any, ...]:
         for guards in self.rule_guards:
@@ -144,5 +174,10 @@ class RecordedStep(Step):
         inputs = {}
         for node in self._derivation.index.variables:
             given = operand(self._leaves[node], node) if node in self._leaves else None
-            inputs[node] = given or as_entry(np.asarray(values[node], node.dtype))
+            value = given or values[node]
+            inputs[node] = (
+                cast(value, node.dtype)
+                if isinstance(value, Entry)
+                else as_entry(np.asarray(value, node.dtype))
+            )
         return list(map(Rewriter(None, inputs), self._derivation.ports))

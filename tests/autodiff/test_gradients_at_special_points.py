@@ -60,8 +60,8 @@ def test_masked_rows_do_not_reach_the_weights_of_a_matrix_product():
 @pytest.mark.parametrize(
     ("function", "x", "expected"),
     [
-        (lambda x: np.sqrt(x) ** 2, [0, 4], [NAN, 1]),
-        (lambda x: 0 * np.sqrt(x), [0, 4], [NAN, 0]),
+        (lambda x: np.sqrt(x) ** 2, [0, 4], [1, 1]),
+        (lambda x: 0 * np.sqrt(x), [0, 4], [0, 0]),
         (lambda x: np.where(x < 1, np.sqrt(x), 0), [-1, 0, 4], [NAN, INF, 0]),
         (np.max, [2, 1, 2], [0.5, 0, 0.5]),
         (np.min, [1, 1, 1, 1], [0.25] * 4),

@@ -48,6 +48,8 @@ def test_every_operator_is_built_by_an_example():
     built |= {"_checked_integer"}  # tested in frontend/test_integer_errors.py
     built |= {"_from_parts", "_region"}  # tested in frontend/control
     built |= {"_derived_region", "_is_not_minus_zero"}  # tested in passes/derived_regions
+    built |= {"_at_kink", "_derivative", "_limit", "_mend"}  # tested in passes/limits
+    built |= {"_only_when", "_unless_tied"}  # likewise
     built |= {"dropout"}  # tested on eager arrays
     built |= {"_argsort", "_checked_count", "_numpy"}  # tested in tests/numpy_api
     built |= {"gru", "lstm", "non_max_suppression", "rnn", "roi_align"}  # tested in network/

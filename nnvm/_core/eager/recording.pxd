@@ -11,7 +11,7 @@ cdef class Leaf(Origin):
 
 
 cdef class Step:
-    cdef readonly Py_ssize_t port_count
+    cdef readonly Py_ssize_t port_count, tie_slot
     cdef readonly tuple saved_places
     cdef readonly bytes varying
     cdef readonly Operation pullback
@@ -21,7 +21,7 @@ cdef class Step:
 cdef class Record(Origin):
     cdef readonly Step step
     cdef readonly list sources, ports
-    cdef list saved
+    cdef list saved, given
     cdef unsigned long long serial
 
 

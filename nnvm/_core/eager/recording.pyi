@@ -26,11 +26,12 @@ class Leaf(Origin):
 @disjoint_base
 class Step:
     port_count: int
+    tie_slot: int
     saved_places: tuple[int, ...]
     varying: bytes
     pullback: Operation
     def __init__(
-        self, saved_places: tuple[int, ...], varying: bytes, pullback: Operation
+        self, saved_places: tuple[int, ...], varying: bytes, pullback: Operation, tie_slot: int = -1
     ) -> None: ...
 
 @final
@@ -39,7 +40,9 @@ class Record(Origin):
     sources: list[Leaf | Record | None]
     ports: list[int]
     is_released: bool
+    has_met_tie: bool
     saved_values: list[Any]
+    leaf_values: list[Any]
     def __init__(self, *args: Never, **kwargs: Never) -> None: ...
 
 @final

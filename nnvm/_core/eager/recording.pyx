@@ -50,12 +50,19 @@ cdef class Step:
     Places number the leaves of the call, then its ports, and then all else that the plan reads.
     `varying` tells for each port whether it has a derivative. `pullback` takes a flag for each
     leaf that wants a cotangent, the saved values, and a cotangent and a mask for each port. It
-    gives a cotangent and a mask for each leaf. Any of those may be None.
+    gives a cotangent and a mask for each leaf. Any of those may be None. The saved value at
+    `tie_slot`, unless that is -1, tells whether the call met a tie.
     """
 
-    def __init__(self, tuple saved_places not None, bytes varying not None, Operation pullback):
+    def __init__(
+        self,
+        tuple saved_places not None,
+        bytes varying not None,
+        Operation pullback,
+        Py_ssize_t tie_slot=-1,
+    ):
         self.saved_places, self.varying, self.pullback = saved_places, varying, pullback
-        self.port_count = len(varying)
+        self.port_count, self.tie_slot = len(varying), tie_slot
 
 
 @cython.final
@@ -79,8 +86,18 @@ cdef class Record(Origin):
         return self.has_ended()
 
     @property
+    def has_met_tie(self):
+        cdef Py_ssize_t slot = self.step.tie_slot
+        return slot >= 0 and self.saved is not None and bool((<Saved>self.saved[slot]).value)
+
+    @property
     def saved_values(self):
         return [(<Saved>each).value for each in self.saved]
+
+    @property
+    def leaf_values(self):
+        """Those of the sources that are variables, from which all else can be computed again."""
+        return [each and (<Saved>each).value for each in self.given]
 
 
 @cython.final
@@ -167,6 +184,14 @@ cdef int _complete(Record record, list places, tuple outcome) except -1:
     for position in range(2, len(outcome)):
         places.append(outcome[position])
     record.saved = [save(places[place]) for place in step.saved_places]
+    record.given = [None] * len(record.sources)
+    for position in range(len(record.sources)):
+        if type(record.sources[position]) is not Leaf:
+            continue
+        if position in step.saved_places:
+            record.given[position] = record.saved[step.saved_places.index(position)]
+        else:
+            record.given[position] = save(places[position])
     for position in range(step.port_count):
         (<Storage?>outcome[2 + position])._set_origin(record, position)
     return 0

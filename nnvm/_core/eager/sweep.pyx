@@ -1,12 +1,17 @@
 """Carries cotangents back through records, each by the cached program of its step."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 
 from nnvm._core.eager.recording cimport Leaf, Operation, Record
 from nnvm._core.calls.storage cimport Origin, Saved, Storage, wrap
 
+import numpy as np
+
 from nnvm.errors import GradientError
+
+cnp.import_array()
 
 
 @cython.final
@@ -67,11 +72,17 @@ cdef class Sweep:
         """The cotangent and its mask."""
         return self.cotangents.get(leaf) or (None, None)
 
+    def has_met_tie(self):
+        for record in self.records:
+            if (<Record>record).step.tie_slot >= 0 and record.has_met_tie:
+                return True
+        return False
+
     def release(self):
         """Drops all that the records on the way had kept."""
         cdef Record record
         for record in self.passed:
-            record.sources = record.ports = record.saved = None
+            record.sources = record.ports = record.saved = record.given = None
 
     cdef inline bint wants(self, Origin origin, int port) except -1:
         if origin is None or not origin.varies(port):
@@ -113,6 +124,26 @@ cdef class Sweep:
             if value is not None:
                 self.give(sources[position], ports[position], value, pulled[2 * position + 1])
         self.passed.append(record)
+
+
+def holds_nan(value):
+    """For an eager array or a NumPy one. It takes a tenth of NumPy's time on a small one."""
+    cdef cnp.ndarray array = (<Storage>value).data if isinstance(value, Storage) else np.asarray(value)
+    if cnp.PyArray_ISONESEGMENT(array) and cnp.PyArray_ISBEHAVED_RO(array):
+        if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE:
+            return _any_nan(<double*>cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array))
+        if cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT:
+            return _any_nan(<float*>cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array))
+    return bool(np.isnan(array).any())
+
+
+cdef bint _any_nan(cython.floating* items, Py_ssize_t count) noexcept nogil:
+    """In a form that compilers vectorise."""
+    cdef cython.floating found = 0
+    cdef Py_ssize_t position
+    for position in range(count):
+        found = 1 if items[position] != items[position] else found
+    return found != 0
 
 
 def _serial_of(Record record not None):

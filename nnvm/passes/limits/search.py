@@ -57,9 +57,8 @@ class Search:
         shortest = 1e3 * around.precision
         longest = _LONGEST_FROM_ZERO if around.has_only_zeros else _LONGEST
         self._walk(middle, RATIO, _LONGEST)
-        self._walk(middle / RATIO, 1 / RATIO, shortest)
-        if around.has_zeros and not self.is_continuous:
-            self._walk(shortest, 1 / RATIO, _SHORTEST_FROM_ZERO)
+        is_narrow = around.has_zeros and not self.is_continuous
+        self._walk(middle / RATIO, 1 / RATIO, _SHORTEST_FROM_ZERO if is_narrow else shortest)
         self._walk(probe_step(around.precision) * RATIO, RATIO, longest)
         # A direction may happen to split a tie only a little, which leaves more noise.
         while (self._wanted & ~self.best.has_converged & ~self._is_rough()).any() and self._turn():
