@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
@@ -133,8 +134,13 @@ class Doubts:
         if self._is_hopeful:
             results = self._checked(results, find_doubt(results, sites))
         else:
-            results = with_limits(results, exist(), Subject(note.xs, values, decisions, sites))
+            subject = Subject(note.xs, values, decisions, sites)
+            results = with_limits(results, exist(), subject, self._feed)
         return self.unguarded(results, note.ys)
+
+    def _feed(self, array: NDArray[np.int64]) -> Entry:
+        tape = self._trace.tape
+        return self._trace.stager.feed(tape.in_values(tape.hold(array)), "harmless")
 
     def _checked(self, results: list[Entry], doubt: Entry) -> list[Entry]:
         trace = self._trace

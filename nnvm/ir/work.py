@@ -86,6 +86,16 @@ class Scatter(Work):
 
 
 @dataclass(repr=False, eq=False)
+class Amend(Work):
+    """The inputs after the first become the outputs, in place. Python amends them if that is true.
+
+    `function` gets them, and the other inputs.
+    """
+
+    function: Callable[..., object]
+
+
+@dataclass(repr=False, eq=False)
 class Scan(Work):
     body: Subgraph
     consts: int

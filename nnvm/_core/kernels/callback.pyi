@@ -8,8 +8,13 @@ class PythonCall:
     function: Callable[..., object]
     copies_inputs: bool
     is_statement: bool
+    is_conditional: bool
     def __new__(
-        cls, function: Callable[..., object], copies_inputs: bool = True, is_statement: bool = False
+        cls,
+        function: Callable[..., object],
+        copies_inputs: bool = True,
+        is_statement: bool = False,
+        is_conditional: bool = False,
     ) -> PythonCall: ...
 
 @final

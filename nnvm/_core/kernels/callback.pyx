@@ -37,11 +37,15 @@ cdef class PythonCall:
 
     The program's memory does not outlive the call. So unless the function is known to keep no
     reference, it gets copies. One that `is_statement` is the user's own line: it runs under the
-    caller's settings, and gets scalars as such.
+    caller's settings, and gets scalars as such. One that `is_conditional` runs only if its first
+    input is true.
     """
 
-    def __cinit__(self, function, bint copies_inputs=True, bint is_statement=False):
+    def __cinit__(
+        self, function, bint copies_inputs=True, bint is_statement=False, bint is_conditional=False
+    ):
         self.function, self.copies_inputs, self.is_statement = function, copies_inputs, is_statement
+        self.is_conditional = is_conditional
 
 
 @cython.final
@@ -51,11 +55,15 @@ cdef class Callback(Task):
     def __cinit__(self, PythonCall call not None, list inputs, list outputs, blame, double work):
         self.call, self.inputs, self.outputs, self.blame = call, inputs, outputs, blame
         self.work = work
+        if call.is_conditional:
+            self.work, (self.flag_buffer, self.flag_offset, _) = 0, inputs[0]
         cdef ArrayLayout layout
         for buffer, offset, layout in inputs + outputs:
             self.touch(buffer, offset, layout.dtype.itemsize, layout.shape, layout.strides)
 
     cdef int run(self, char** buffers, Context* context) except -1 nogil:
+        if self.call.is_conditional and not buffers[self.flag_buffer][self.flag_offset]:
+            return 0
         with gil:
             return self.call_function(buffers)
 

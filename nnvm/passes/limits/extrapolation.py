@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nnvm.passes.limits.neighbourhood import Vector
+from nnvm.passes.limits.neighbourhood import RATIO, Vector
 
 Mask = NDArray[np.bool]
 Sizes = NDArray[np.float64]
 
-RATIO = 4.0  # of a step to the one before
 _SHRINKS = 0.6  # what tends to zero does so at least by this factor with each shorter step
 _LOOSER = 8  # An error of so many tolerances will do, if no other steps do better.
 _FLOOR = 0.1  # of the largest item of a result. The errors of smaller ones count as absolute.

@@ -1,9 +1,10 @@
 """Builds what notices that derivatives are in doubt, and what then mends them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
@@ -14,12 +15,13 @@ from nnvm.autodiff.ties import either
 from nnvm.ir.decomposition import Decomposer, cut_subgraph
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.sources import constant
-from nnvm.ops.elementwise import where
+from nnvm.ops.elementwise import astype, where
 from nnvm.ops.hazards import is_mark
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import any_
 from nnvm.ops.region_rules import RoutineOperator
-from nnvm.ops.ufuncs import logical_not
+from nnvm.ops.squares import number_in
+from nnvm.ops.ufuncs import add, logical_not, logical_or, multiply, not_equal
 
 
 class Decision(NamedTuple):
@@ -44,23 +46,43 @@ def find_doubt(results: Sequence[Entry], sites: Sequence[Site]) -> Entry:
 
 
 def _may_hold_nan(result: Entry) -> Entry | None:
-    while result.node.op.fusion in (Fusion.VIEW, Fusion.RESHAPE):
-        if result.node.inputs[0].type.size > result.type.size:
-            break
-        (result,) = result.node.inputs
+    result = _source_of(result)
     node = result.node
     if not (result.type.is_inexact and result.type.size) or node.op is constant:
         return None
     # The gradient of a layer's weights is often far larger than its factors.
-    if node.op is matmul and sum(x.type.size for x in node.inputs) < result.type.size:
-        return either(any_(logical_not(OPERATORS["isfinite"](x))) for x in node.inputs)
+    factors = list(map(_source_of, node.inputs)) if node.op in (matmul, multiply) else []
+    if factors and 2 * sum(x.type.size for x in factors) < result.type.size:
+        return either(any_(logical_not(OPERATORS["isfinite"](x))) for x in factors)
     flag: Entry = any_(OPERATORS["isnan"](result))
     return flag
 
 
-def with_limits(results: Sequence[Entry], exist: Sequence[Entry], subject: Subject) -> list[Entry]:
-    """`exist` tells for each result where the value that it is a derivative of is finite."""
+def _source_of(entry: Entry) -> Entry:
+    """What holds the same items, and perhaps fewer times."""
+    while True:
+        node = entry.node
+        moves = node.op.fusion in (Fusion.VIEW, Fusion.RESHAPE)
+        keeps = node.op is astype or (node.op is add and number_in(node.inputs[1]) == 0)
+        if not (moves or keeps) or node.inputs[0].type.size > entry.type.size:
+            return entry
+        if node.inputs[0].dtype != entry.dtype:
+            return entry
+        entry = node.inputs[0]
+
+
+def with_limits(
+    results: Sequence[Entry],
+    exist: Sequence[Entry],
+    subject: Subject,
+    feed: Callable[[NDArray[np.int64]], Entry],
+) -> list[Entry]:
+    """`exist` tells for each result where the value that it is a derivative of is finite.
+
+    `feed` gives the entry for an array that each call reads anew.
+    """
     from nnvm.passes.limits.operator import Nearby, limit  # slow to import
+    from nnvm.passes.limits.structure import Structure
 
     primitives = Rewriter(Decomposer().rule)
     derivatives = [
@@ -79,8 +101,11 @@ def with_limits(results: Sequence[Entry], exist: Sequence[Entry], subject: Subje
         [site.source for site in subject.sites],
         [decision.source for decision in subject.decisions],
         is_repeatable,
+        Structure(),
     )
-    doubt, count = find_doubt(results, subject.sites), total_count(subject.sites)
+    doubt, count = find_doubt(results, ()), total_count(subject.sites)
+    if subject.sites:
+        doubt = logical_or(doubt, not_equal(count, feed(nearby.structure.harmless)))
     return list(limit(doubt, count, *results, *operands, nearby=nearby).outputs[:-1])
 
 

@@ -11,12 +11,12 @@ from nnvm.passes.limits.neighbourhood import (
     HERE,
     Array,
     Neighbourhood,
-    Point,
     Programs,
     Vector,
     flattened,
 )
-from nnvm.passes.limits.search import Search, probe_step
+from nnvm.passes.limits.search import Search
+from nnvm.passes.limits.structure import Structure
 
 _NOISY = 1000  # tolerances
 _ADVICE = (
@@ -37,10 +37,11 @@ class Mender:
         sites: Sequence[Source | None],
         decisions: Sequence[Source | None],
         is_repeatable: bool,
+        structure: Structure,
     ) -> None:
         self._programs, self._is_repeatable = programs, is_repeatable
         self._sources, self._sites = [*sites, *decisions], len(sites)
-        self._structure = _Structure()
+        self._structure = structure
 
     def mend(self, usual: Sequence[Array], count: int, operands: Sequence[Array]) -> Vector | None:
         """All the items of the results, or None if the `usual` ones stand."""
@@ -111,14 +112,10 @@ def _is_as_good(given: Vector, limit: Limit) -> Mask:
     return is_good
 
 
-def _probes(around: Neighbourhood) -> list[Point]:
-    return [Point(sign * probe_step(around.precision)) for sign in (1, -1)]
-
-
 def _count_nearby(around: Neighbourhood, count: int) -> int:
     """How many ties there are at most on the two sides. Those that stay there do no harm."""
     counts = []
-    for point in _probes(around) if count else ():
+    for point in around.probes if count else ():
         if (there := around.outline(point)) is not None:
             counts.append(int(there.counts.sum()))
             if counts[-1] >= count:
@@ -127,34 +124,5 @@ def _count_nearby(around: Neighbourhood, count: int) -> int:
 
 
 def _moved_site(around: Neighbourhood) -> int:
-    here, there, *_ = filter(None, map(around.outline, [HERE, *_probes(around)]))
+    here, there, *_ = filter(None, map(around.outline, [HERE, *around.probes]))
     return int(np.argmax(here.counts - there.counts))
-
-
-class _Structure:
-    """Knows the count of the ties that no float can undo, such as a point's distance to itself."""
-
-    def __init__(self) -> None:
-        self._known: tuple[int, list[Array]] | None = None
-        self._is_refuted = False
-
-    def explains(self, count: int, operands: Sequence[Array]) -> bool:
-        if self._is_refuted or self._known is None:
-            return False
-        known, integers = self._known
-        return count == known and all(map(np.array_equal, integers, _integers(operands)))
-
-    def learn(self, count: int, operands: Sequence[Array], around: Neighbourhood) -> None:
-        """For ties that stay when the differentiated operands move."""
-        if self._is_refuted or not count or self.explains(count, operands):
-            return
-        moving = around.with_data_moving()
-        outlines = list(map(moving.outline, _probes(moving)))
-        if self._known is None and all(x and x.counts.sum() == count for x in outlines):
-            self._known = count, [x.copy() for x in _integers(operands)]
-        else:
-            self._is_refuted = True
-
-
-def _integers(operands: Sequence[Array]) -> list[Array]:
-    return [x for x in operands if x.dtype.kind not in "fc"]

@@ -1,6 +1,7 @@
 """Evaluates a function and its derivatives at points near the one that they were asked for."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ Array = NDArray[np.generic]
 Vector = NDArray[np.inexact]
 Program = Callable[[Sequence[Array]], list[Array]]
 
+RATIO = 4.0  # of a step to the next shorter one
+LONGEST = 0.03  # of the first of three steps, unless all the arguments are zero
 _TINY = 1e-4  # An item below this may be a rounded zero, and then tells nothing of the scale.
 
 
@@ -64,6 +67,11 @@ class Neighbourhood:
         sizes = [np.where(np.isfinite(x), np.abs(x), 0.0) for x in moved]
         self._scales = [np.where(size > smallest, size, 1) for size in sizes]
         self.precision = max(float(np.finfo(x.dtype).eps) for x in moved)  # type: ignore[type-var]
+        self.middle_step = self.precision ** (1 / 3)
+        longest = self.middle_step * RATIO ** math.floor(
+            math.log(LONGEST / self.middle_step, RATIO)
+        )
+        self.probes = [Point(longest), Point(-longest)]  # as far as ties have to be left behind
         self.reach = max(float(x.max(initial=0)) for x in self._scales)
         self.has_tiny = any(np.any((size > 0) & (size <= _TINY)) for size in sizes)
         self.has_zeros = any(np.any(size <= smallest) for size in sizes)

@@ -13,18 +13,16 @@ import numpy as np
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.source import Source
 from nnvm._core.graph.values import TensorType
-from nnvm._core.kernels.callback import PythonCall
 from nnvm._support.collection import collection_paused
 from nnvm._support.concurrency import cached_property
 from nnvm.autodiff.forward_mode import push_subgraph
 from nnvm.autodiff.reverse_mode import pull_subgraph
 from nnvm.autodiff.strong_zeros import strong_zeros
-from nnvm.ir.decomposition import build_subgraph
+from nnvm.ir import work
 from nnvm.ir.derivatives import Cotangent, Cotangents, Joint, Tangents
 from nnvm.ir.operator import Attribute, Operator, Traits
 from nnvm.ir.subgraph import Subgraph
 from nnvm.ops.batch_axis import align, spread
-from nnvm.ops.control import cond
 from nnvm.ops.elementwise import cast, full_like, where
 from nnvm.ops.kinks import planning_nearby
 from nnvm.ops.reductions import any_
@@ -33,6 +31,7 @@ from nnvm.ops.views import broadcast_to, reshape
 from nnvm.passes.execution import PLANNING
 from nnvm.passes.limits.mending import Mender
 from nnvm.passes.limits.neighbourhood import Array, Outline, Program, Programs, flattened
+from nnvm.passes.limits.structure import Structure
 from nnvm.symbolic.graph import Graph
 
 
@@ -50,6 +49,7 @@ class Nearby:
     sites: Sequence[Source | None]
     decisions: Sequence[Source | None]
     is_repeatable: bool
+    structure: Structure
 
     @cached_property
     def mender(self) -> Mender:
@@ -64,11 +64,18 @@ class Nearby:
             return Outline(counts, found[sites:][:decisions], values)
 
         programs = Programs(_planned(self.derivatives), outline, self.moved)
-        return Mender(programs, self.sites, self.decisions, self.is_repeatable)
+        return Mender(programs, self.sites, self.decisions, self.is_repeatable, self.structure)
 
     def __reduce__(self) -> tuple[object, ...]:
         sources = [None] * len(self.sites), [None] * len(self.decisions)
-        return Nearby, (self.derivatives, self.outline, self.moved, *sources, self.is_repeatable)
+        return Nearby, (
+            self.derivatives,
+            self.outline,
+            self.moved,
+            *sources,
+            self.is_repeatable,
+            Structure(),
+        )
 
 
 def _planned(body: Subgraph) -> Program:
@@ -131,15 +138,9 @@ def _member_of(x: Array, member: tuple[int, ...], like: Entry) -> Array:
 
 
 def _lower(node: Node) -> Sequence[Entry]:
-    """Python is entered only in case of doubt."""
-    count = node.num_outputs - 1
-
-    def as_they_are(doubt: Entry, _: Entry, *values: Entry) -> list[Entry]:
-        return [*values[:count], doubt]
-
-    mended = build_subgraph(node.inputs, lambda *inputs: _mend(*inputs, **node.attrs).outputs)
-    kept = build_subgraph(node.inputs, as_they_are)
-    return cond(any_(node.inputs[0]), *node.inputs, if_true=mended, if_false=kept).outputs
+    doubt, count, *rest = node.inputs
+    usual, operands = rest[: node.num_outputs - 1], rest[node.num_outputs - 1 :]
+    return _mend(any_(doubt), *usual, doubt, count, *operands, **node.attrs).outputs
 
 
 def _batch(node: Node, inputs: Sequence[Entry], batched: Sequence[bool], size: int) -> Node:
@@ -209,28 +210,44 @@ class _Limit(Operator):
         return position == port + 2 or position > node.num_outputs
 
 
-_SIGNATURE = {
-    "inputs": ("doubt", "count", "*results_and_operands"),
-    "attrs": {"nearby": Attribute(_as_nearby)},
-    "num_outputs": lambda nearby: len(nearby.derivatives.outputs) + 1,
-    "infer": _infer,
-    "reference": _mend_arrays,
-    "fusion": Fusion.OPAQUE,
-    "traits": Traits(reads_context=True),
-}
+def _count_outputs(nearby: Nearby) -> int:
+    return len(nearby.derivatives.outputs) + 1
+
 
 limit: Operator = _Limit(
     "_limit",
-    **_SIGNATURE,
+    inputs=("doubt", "count", "*results_and_operands"),
+    attrs={"nearby": Attribute(_as_nearby)},
+    num_outputs=_count_outputs,
+    infer=_infer,
+    reference=_mend_arrays,
     lower=_lower,
     derivative=Joint(_pull, _push),
     batch=_batch,
+    fusion=Fusion.OPAQUE,
+    traits=Traits(reads_context=True),
     doc="Derivatives as they are, or where they are in doubt, the limit of those nearby.",
 )
 
-_mend = Operator(
+
+class _Mend(Operator):
+    def overwritten(self, node: Node) -> list[tuple[int, int]]:
+        return [(port + 1, port) for port in range(node.num_outputs)]
+
+
+def _mend_in_order(_: Array, *arrays: Array, nearby: Nearby) -> list[Array]:
+    end = len(nearby.derivatives.outputs)
+    return _mend_arrays(*arrays[end : end + 2], *arrays[:end], *arrays[end + 2 :], nearby=nearby)
+
+
+_mend = _Mend(
     "_mend",
-    **_SIGNATURE,
-    kernel=lambda node: PythonCall(functools.partial(_mend_arrays, **node.attrs), False),
-    doc="What `_limit` runs in case of doubt.",
+    inputs=("is_any_in_doubt", "*results_doubt_count_and_operands"),
+    attrs={"nearby": Attribute(_as_nearby)},
+    num_outputs=_count_outputs,
+    infer=lambda _, *types, nearby, context: types[: _count_outputs(nearby)],
+    kernel=lambda node: work.Amend(functools.partial(_mend_in_order, **node.attrs)),
+    fusion=Fusion.OPAQUE,
+    traits=Traits(reads_context=True, overwrites=True),
+    doc="What `_limit` becomes. Without a doubt, it takes no time.",
 )

@@ -8,23 +8,22 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nnvm.passes.limits.extrapolation import RATIO, Extrapolator, Limit, Mask
-from nnvm.passes.limits.neighbourhood import HERE, Neighbourhood, Outline, Point, Vector
+from nnvm.passes.limits.extrapolation import Extrapolator, Limit, Mask
+from nnvm.passes.limits.neighbourhood import (
+    HERE,
+    LONGEST,
+    RATIO,
+    Neighbourhood,
+    Outline,
+    Point,
+    Vector,
+)
 
-_LONGEST = 0.03  # of the first of three steps, unless all the arguments are zero
 # Zero has no scale, so the function may change over any distance from it.
 _SHORTEST_FROM_ZERO, _LONGEST_FROM_ZERO = 1e-24, 1e4
 _CONTINUOUS = 0.3  # of the change in the value at the third step. A square root has 0.25.
 _MOST_DIRECTIONS = 4
 _ROUGH = 0.01  # An estimate with a larger relative error says nothing yet.
-
-
-def probe_step(precision: float) -> float:
-    """The longest that the search starts from."""
-    step = precision ** (1 / 3)
-    while step * RATIO <= _LONGEST:
-        step *= RATIO
-    return float(step)
 
 
 class Search:
@@ -53,16 +52,16 @@ class Search:
 
     def run(self, wanted: Mask) -> None:
         around, self._wanted = self._around, wanted
-        middle = around.precision ** (1 / 3)
+        middle = around.middle_step
         shortest = 1e3 * around.precision
-        longest = _LONGEST_FROM_ZERO if around.has_only_zeros else _LONGEST
-        self._walk(middle, RATIO, _LONGEST)
+        longest = _LONGEST_FROM_ZERO if around.has_only_zeros else LONGEST
+        self._walk(middle, RATIO, LONGEST)
         is_narrow = around.has_zeros and not self.is_continuous
         self._walk(middle / RATIO, 1 / RATIO, _SHORTEST_FROM_ZERO if is_narrow else shortest)
-        self._walk(probe_step(around.precision) * RATIO, RATIO, longest)
+        self._walk(around.probes[0].step * RATIO, RATIO, longest)
         # A direction may happen to split a tie only a little, which leaves more noise.
         while (self._wanted & ~self.best.has_converged & ~self._is_rough()).any() and self._turn():
-            self._walk(middle, RATIO, _LONGEST)
+            self._walk(middle, RATIO, LONGEST)
         self._settle_noise()
         if self._first_usable:
             self.refusal = None

@@ -44,6 +44,8 @@ def lower_call(lowering: Lowering, layout: Layout, step: Step) -> list[Job]:
             return pieces.lower_pieces(description, site)
         case work.Scatter():
             return pieces.lower_scatter(description, site)
+        case work.Amend():
+            return pieces.lower_amendment(description, site)
         case work.Scan():
             control.lower_scan(description, site)
         case work.While():

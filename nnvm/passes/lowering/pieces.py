@@ -1,5 +1,6 @@
-"""Lowers writes into an array: of pieces, and at computed positions."""
+"""Lowers writes into an array: of pieces, at computed positions, and by Python."""
 
+from nnvm._core.kernels.callback import PythonCall
 from nnvm._core.schedule.call_site import CallSite, Job
 from nnvm.ir import work
 
@@ -17,3 +18,11 @@ def lower_scatter(scatter: work.Scatter, site: CallSite) -> list[Job]:
     if scatter.kernel is not None:
         jobs.append(site.call_kernel(scatter.kernel, site.inputs[1:], site.outputs))
     return jobs
+
+
+def lower_amendment(amend: work.Amend, site: CallSite) -> list[Job]:
+    jobs: list[Job] = []
+    for position, output in enumerate(site.outputs, 1):
+        jobs += site.copy(site.inputs[position], output)
+        site.inputs[position] = output
+    return [*jobs, site.call_python(PythonCall(amend.function, False, is_conditional=True))]
