@@ -11,7 +11,7 @@ from nnvm.ir.operator import REQUIRED, Operator
 from nnvm.ir.registry import OPERATORS
 from nnvm.numpy_api.array_interface import ArrayInterface
 from nnvm.numpy_api.dispatch import ASKS_FOR_TYPE_ONLY, FUNCTIONS, compositions
-from nnvm.ops.special import PARTIALS
+from nnvm.ops.special.table import PARTIALS
 from nnvm.ops.ufunc_family import UFUNC_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
@@ -138,7 +138,7 @@ def render() -> str:
         queries=listing(map(public_name, ASKS_FOR_TYPE_ONLY)),
         differentiable_ufuncs=listing(each.name for each in ufuncs if each.derivative),
         other_ufuncs=listing(each.name for each in ufuncs if not each.derivative),
-        special_ufuncs=listing(name.lstrip("_") for name in PARTIALS),
+        special_ufuncs=listing(name for name in PARTIALS if not name.startswith("_")),
         attributes=listing(
             ["shape", "dtype", *(name for name in vars(ArrayInterface) if name[0] != "_")]
         ),

@@ -57,7 +57,7 @@ def test_a_mistake_in_a_symbol_that_shows_only_when_it_runs(function, kind, text
 
 
 def test_a_function_without_a_derivative():
-    functions = [lambda x: scipy.special.struve(1.0, x).sum()]
+    functions = [lambda x: scipy.special.kolmogorov(x).sum()]
     with pytest.raises(TypeError) as caught:
         nnvm.grad(functions[0])(X)
-    assert_explains(caught.value, "struve.*stop_gradient", functions[0])
+    assert_explains(caught.value, "kolmogorov.*stop_gradient", functions[0])
