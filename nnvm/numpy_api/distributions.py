@@ -13,10 +13,10 @@ from nnvm.errors import ShapeError, TraceError
 from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_scipy import solve_triangular
 from nnvm.numpy_api.steps import first_array
+from nnvm.ops.special.formulas import LOG_ROOT_2PI, STIRLING_FROM, stirling_error
 
 Formula = Callable[..., Any]
-_LOG_ROOT_2PI = math.log(2 * math.pi) / 2
-_SERIES_FROM, _SMALLEST_CHANCE = 30, 1e-280  # below that chance, a count over its mean overflows
+_SMALLEST_CHANCE = 1e-280  # below that chance, a count over its mean overflows
 
 
 def _special(name: str) -> Formula:
@@ -26,19 +26,21 @@ def _special(name: str) -> Formula:
 _ndtr, _log_ndtr, _ndtri, _stdtr = map(_special, ("ndtr", "log_ndtr", "ndtri", "stdtr"))
 _gammaln, _betaln, _xlogy, _xlog1py = map(_special, ("gammaln", "betaln", "xlogy", "xlog1py"))
 _gammainc, _gammaincc = map(_special, ("gammainc", "gammaincc"))
+_betainc, _betaincc, _fdtr, _fdtrc = map(_special, ("betainc", "betaincc", "fdtr", "fdtrc"))
+_gammaincinv, _fdtri, _stdtrit = map(_special, ("gammaincinv", "fdtri", "stdtrit"))
 
 
 class _Continuous(NamedTuple):
     """Formulas of the standardised variable and the shape parameters, which are all positive."""
 
     shapes: tuple[str, ...]
-    logpdf: Formula
+    logpdf: Formula | None
     cdf: Formula | None = None
     sf: Formula | None = None
 
 
 def _normal(z: Any) -> Any:
-    return -(z * z) / 2 - _LOG_ROOT_2PI
+    return -(z * z) / 2 - LOG_ROOT_2PI
 
 
 def _cauchy(z: Any) -> Any:
@@ -90,8 +92,27 @@ _CONTINUOUS = {
         lambda z, s: _ndtr(-np.log(z) / s),
     ),
     "beta": _Continuous(
-        ("a", "b"), lambda z, a, b: _xlogy(a - 1, z) + _xlog1py(b - 1, -z) - _betaln(a, b)
+        ("a", "b"),
+        lambda z, a, b: _xlogy(a - 1, z) + _xlog1py(b - 1, -z) - _betaln(a, b),
+        lambda z, a, b: _betainc(a, b, z),
+        lambda z, a, b: _betaincc(a, b, z),
     ),
+    "f": _Continuous(
+        ("dfn", "dfd"),
+        None,
+        lambda z, dfn, dfd: _fdtr(dfn, dfd, z),
+        lambda z, dfn, dfd: _fdtrc(dfn, dfd, z),
+    ),
+}
+
+
+# `ppf` and `isf`, of the families for which SciPy takes `logcdf` and `logsf` from `cdf` and `sf`.
+_QUANTILES: dict[str, tuple[Formula, Formula]] = {
+    "beta": (_special("betaincinv"), _special("betainccinv")),
+    "chi2": (lambda df, q: 2 * _gammaincinv(df / 2, q), _special("chdtri")),
+    "f": (_fdtri, lambda dfn, dfd, q: _fdtri(dfn, dfd, 1 - q)),
+    "gamma": (_gammaincinv, _special("gammainccinv")),
+    "t": (_stdtrit, lambda df, q: -_stdtrit(df, q)),
 }
 
 
@@ -125,26 +146,62 @@ def _tail(formula: Formula, below: float, above: float) -> Formula:
     return probability
 
 
+def _are_positive(*values: Any) -> Any:
+    return functools.reduce(np.logical_and, [each > 0 for each in values])
+
+
 def _add_continuous(name: str, method: str, shapes: tuple[str, ...], formula: Formula) -> None:
     @composes(f"scipy.stats.{name}_gen.{method}")
     def evaluate(self: Any, *args: Any, **kwds: Any) -> Any:
         x, *values, loc, scale = _operands(("x", *shapes), {"loc": 0, "scale": 1}, args, kwds)
         z = (x - loc) / scale
-        is_valid = functools.reduce(np.logical_and, [each > 0 for each in (scale, *values)])
-        return np.where(is_valid & (z == z), formula(self, z, scale, *values), np.nan)[()]
+        is_valid = _are_positive(scale, *values) & (z == z)
+        return np.where(is_valid, formula(self, z, scale, *values), np.nan)[()]
+
+
+def _add_quantile(name: str, method: str, shapes: tuple[str, ...], formula: Formula) -> None:
+    @composes(f"scipy.stats.{name}_gen.{method}")
+    def evaluate(self: Any, *args: Any, **kwds: Any) -> Any:
+        q, *values, loc, scale = _operands(("q", *shapes), {"loc": 0, "scale": 1}, args, kwds)
+        z = formula(*values, q)
+        # Only an infinite end is put in by hand, as the formula has the slope at a finite one.
+        for chance, end in zip(
+            (0, 1) if method == "ppf" else (1, 0), (self.a, self.b), strict=True
+        ):
+            if math.isinf(end):
+                z = np.where(q == chance, end, z)
+        is_valid = _are_positive(scale, *values) & (q >= 0) & (q <= 1)
+        return np.where(is_valid, z * scale + loc, np.nan)[()]
 
 
 def _exponential_of(formula: Formula) -> Formula:
     return lambda *args, **kwargs: np.exp(formula(*args, **kwargs))
 
 
+def _logarithm_of(tail: Formula, opposite: Formula) -> Formula:
+    """Near 1, the opposite tail has the digits."""
+
+    def logarithm(*args: Any) -> Any:
+        chance = tail(*args)
+        return np.where(chance < 0.5, np.log(chance), np.log1p(-opposite(*args)))
+
+    return logarithm
+
+
 for _name, _family in _CONTINUOUS.items():
-    _logpdf = functools.partial(_density, _family.logpdf)
-    _add_continuous(_name, "logpdf", _family.shapes, _logpdf)
-    _add_continuous(_name, "pdf", _family.shapes, _exponential_of(_logpdf))
+    if _family.logpdf:
+        _logpdf = functools.partial(_density, _family.logpdf)
+        _add_continuous(_name, "logpdf", _family.shapes, _logpdf)
+        _add_continuous(_name, "pdf", _family.shapes, _exponential_of(_logpdf))
     if _family.cdf and _family.sf:
-        _add_continuous(_name, "cdf", _family.shapes, _tail(_family.cdf, 0, 1))
-        _add_continuous(_name, "sf", _family.shapes, _tail(_family.sf, 1, 0))
+        _cdf, _sf = _tail(_family.cdf, 0, 1), _tail(_family.sf, 1, 0)
+        _add_continuous(_name, "cdf", _family.shapes, _cdf)
+        _add_continuous(_name, "sf", _family.shapes, _sf)
+        if _name in _QUANTILES:
+            _add_continuous(_name, "logcdf", _family.shapes, _logarithm_of(_cdf, _sf))
+            _add_continuous(_name, "logsf", _family.shapes, _logarithm_of(_sf, _cdf))
+            for _method, _formula in zip(("ppf", "isf"), _QUANTILES[_name], strict=True):
+                _add_quantile(_name, _method, _family.shapes, _formula)
 _add_continuous("norm", "logcdf", (), _tail(_log_ndtr, -np.inf, 0))
 _add_continuous("norm", "logsf", (), _tail(lambda z: _log_ndtr(-z), 0, -np.inf))
 
@@ -171,10 +228,7 @@ def _negative_binomial(k: Any, n: Any, p: Any) -> tuple[Any, Any]:
 
 
 def _stirling_error(n: Any) -> Any:
-    """log(n!) less Stirling's formula."""
-    direct = _gammaln(n + 1) - (n + 0.5) * np.log(n) + n - _LOG_ROOT_2PI
-    series = np.polyval([-1 / 1680, 1 / 1260, -1 / 360, 1 / 12], 1 / (n * n)) / n
-    return np.where(n < _SERIES_FROM, direct, series)
+    return n._wrap(stirling_error(n.to_entry()))
 
 
 def _deviance(count: Any, mean: Any) -> Any:
@@ -189,9 +243,9 @@ def _by_saddle_point(successes: Any, failures: Any, p: Any, plain: Any, shift: A
     n = successes + failures
     errors = _stirling_error(n) - _stirling_error(successes) - _stirling_error(failures)
     deviance = _deviance(successes, n * p) + _deviance(failures, n * (1 - p))
-    mass = errors - deviance + np.log(n / successes / failures) / 2 - _LOG_ROOT_2PI
+    mass = errors - deviance + np.log(n / successes / failures) / 2 - LOG_ROOT_2PI
     is_inside = (successes > 0) & (failures > 0) & (p > _SMALLEST_CHANCE) & (p < 1)
-    return np.where(is_inside & (n >= _SERIES_FROM) & (n < np.inf), mass + shift, plain)
+    return np.where(is_inside & (n >= STIRLING_FROM) & (n < np.inf), mass + shift, plain)
 
 
 def _precise_binomial(k: Any, n: Any, p: Any) -> tuple[Any, Any]:
@@ -229,6 +283,50 @@ _add_discrete("poisson", ("mu",), _poisson)
 _add_discrete("binom", ("n", "p"), _binomial, _precise_binomial)
 _add_discrete("nbinom", ("n", "p"), _negative_binomial, _precise_negative_binomial)
 _add_discrete("bernoulli", ("p",), lambda k, p: _binomial(k, 1.0, p))
+
+
+def _count_tail(formula: Formula, below: float, above: float) -> Formula:
+    def probability(k: Any, largest: Any, *values: Any) -> Any:
+        return np.where(k >= largest, above, np.where(k < 0, below, formula(np.floor(k), *values)))
+
+    return probability
+
+
+def _add_count_tails(
+    name: str, shapes: tuple[str, ...], log_mass: Formula, lower: Formula, upper: Formula
+) -> None:
+    def add(method: str, formula: Formula) -> None:
+        @composes(f"scipy.stats.{name}_gen.{method}")
+        def evaluate(self: Any, *args: Any, **kwds: Any) -> Any:
+            k, *values, loc = _operands(("k", *shapes), {"loc": 0}, args, kwds)
+            k, largest = k - loc, values[0] if name == "binom" else np.inf
+            _, is_valid = log_mass(k, *values)
+            if method == "logcdf":  # SciPy gives 0 past the support, whatever the parameters.
+                is_valid = is_valid | (k >= largest)
+            return np.where(is_valid & (k == k), formula(k, largest, *values), np.nan)[()]
+
+    cdf, sf = _count_tail(lower, 0, 1), _count_tail(upper, 1, 0)
+    add("cdf", cdf)
+    add("sf", sf)
+    add("logcdf", _logarithm_of(cdf, sf))
+    add("logsf", _logarithm_of(sf, cdf))
+
+
+_add_count_tails("poisson", ("mu",), _poisson, _special("pdtr"), _special("pdtrc"))
+_add_count_tails(
+    "binom",
+    ("n", "p"),
+    _binomial,
+    lambda k, n, p: _betaincc(k + 1, n - k, p),
+    lambda k, n, p: _betainc(k + 1, n - k, p),
+)
+_add_count_tails(
+    "nbinom",
+    ("n", "p"),
+    _negative_binomial,
+    lambda k, n, p: _betainc(n, k + 1, p),
+    lambda k, n, p: _betaincc(n, k + 1, p),
+)
 
 
 def _multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:

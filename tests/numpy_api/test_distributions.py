@@ -31,7 +31,7 @@ def test_values_at_the_edges_of_the_support_and_of_the_parameters(name, method):
         return getattr(distribution, method)(x, *shapes, **placement)
 
     placements = [{}, {"loc": -1.0}]
-    if "pmf" not in method:
+    if isinstance(distribution, stats.rv_continuous):
         placements += [{"loc": 0.25, "scale": scale} for scale in (2.0, 0.0, -1.0)]
     compiled = nnvm.jit(evaluate)
     for placement in placements:
@@ -58,6 +58,27 @@ def test_derivatives_of_masses_and_tails():
         return *masses, stats.norm.logcdf(p), stats.norm.ppf(p), stats.gamma.sf(p, 2)
 
     check_derivatives(terms, np.array([0.2, 0.5, 0.7]))
+
+
+@pytest.mark.parametrize("name", ["beta", "chi2", "f", "gamma", "t"])
+def test_tails_and_quantiles_by_their_shapes(name):
+    distribution = getattr(stats, name)
+
+    def terms(x, shapes):
+        methods = distribution.cdf, distribution.logsf, distribution.ppf
+        return np.stack([method(x, *shapes) for method in methods])
+
+    check_derivatives(terms, np.array([0.2, 0.9]), np.array([2.5, 3.5][: distribution.numargs]))
+
+
+def test_tails_of_counts_by_their_parameters():
+    counts = np.array([0, 1, 4])
+
+    def terms(n, p):
+        tails = stats.poisson.cdf(counts, n), stats.binom.sf(counts, 4, p)
+        return np.stack([*tails, stats.nbinom.cdf(counts, n, p)])
+
+    check_derivatives(terms, np.array(2.5), np.array(0.4))
 
 
 def test_points_outside_the_support_add_no_nan_to_a_gradient():
