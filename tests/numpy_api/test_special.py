@@ -10,11 +10,8 @@ from scipy import special, stats
 from transform_checks import check_derivatives, check_values, normal
 
 import nnvm
-from nnvm.errors import GradientError
-from nnvm.ops.special import PARTIALS
 
 X = np.array([0.15, 0.4, 0.85])
-WITH_PARAMETER = ("_zeta", "gammainc", "gammaincc", "stdtr", "jv", "yv", "iv", "kv", "ive")
 UFUNCS = {each for each in vars(special).values() if isinstance(each, np.ufunc)}
 
 
@@ -29,18 +26,6 @@ def test_every_ufunc_gives_scipys_values():
     pairs = zip(nnvm.jit(apply_all)(*operands), apply_all(*operands), strict=True)
     for ufunc, (ours, theirs) in zip(ufuncs, pairs, strict=True):
         assert_allclose(ours, theirs, rtol=1e-15, err_msg=ufunc.__name__, strict=True)
-
-
-@pytest.mark.parametrize("name", PARTIALS)
-def test_derivatives(name):
-    ufunc = getattr(special, name.lstrip("_"))
-    if name in WITH_PARAMETER:
-        function, arrays = (lambda x: ufunc(2.5, x)), [X]
-    else:
-        function, arrays = ufunc, [X + n / 10 for n in range(ufunc.nin)]
-    check_derivatives(function, *arrays)
-    if name not in ("_zeta", "psi", "gamma", "loggamma") and "D->D" in str(ufunc.types):
-        check_derivatives(function, *[x * np.array([1 + 2j, -1 + 1j, 2 - 1j]) for x in arrays])
 
 
 def slope(function):
@@ -96,12 +81,6 @@ def test_expit_is_accurate(dtype, reach, ulps):
     assert_array_equal(nnvm.jit(special.expit)(edges), special.expit(edges), strict=True)
 
 
-@pytest.mark.parametrize("function", [lambda v: special.jv(v, 1.0), special.spence])
-def test_a_missing_derivative_is_an_error(function):
-    with pytest.raises(GradientError):
-        nnvm.grad(function)(1.5)
-
-
 COMPOSITIONS = [
     special.logsumexp,
     lambda x: special.logsumexp(x, axis=0, keepdims=True),
@@ -110,6 +89,15 @@ COMPOSITIONS = [
     special.softmax,
     lambda x: special.log_softmax(x, axis=-1),
     lambda x: special.polygamma(np.arange(3), x * x + 1),
+    lambda x: special.zeta(x * x + 1.5),
+    lambda x: special.multigammaln(x * x + 1.5, 3),
+    lambda x: special.factorial(np.minimum(x, 5.0)),
+    lambda x: special.comb(x + 1.5, np.arange(3)),
+    lambda x: special.comb(np.arange(1, 4), np.minimum(x * x, 9), repetition=True),
+    lambda x: special.spherical_jn(np.arange(3), x),
+    lambda x: special.spherical_yn(np.arange(3), x + 4.5, derivative=True),
+    lambda x: special.spherical_in(1, x, derivative=True),
+    lambda x: special.spherical_kn(2, x * x - 0.5),
 ]
 
 
@@ -131,7 +119,8 @@ def test_logsumexp_at_the_edges():
 
 def test_graphs_load_in_a_process_that_has_not_imported_scipy():
     x = nnvm.symbol.Variable("x", shape=(3,), dtype=float)
-    graph = nnvm.graph.create(nnvm.symbol.gradients([special.digamma(x) * special.j0(x)], [x]))
+    y = special.digamma(x) * special.j0(x) + special.gammainc(x, 1.5)
+    graph = nnvm.graph.create(nnvm.symbol.gradients([y], [x]))
     script = """if True:
         import pickle, sys, nnvm
         assert "scipy" not in sys.modules
@@ -142,6 +131,7 @@ def test_graphs_load_in_a_process_that_has_not_imported_scipy():
     given = pickle.dumps((graph.json(), pickle.dumps(graph), X))
     output = subprocess.check_output([sys.executable, "-P", "-c", script], input=given)
     expected = special.polygamma(1, X) * special.j0(X) - special.digamma(X) * special.j1(X)
+    expected += (special.gammainc(X + 1e-5, 1.5) - special.gammainc(X - 1e-5, 1.5)) / 2e-5
     assert_allclose(pickle.loads(output), [expected] * 2)
 
 
