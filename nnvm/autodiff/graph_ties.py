@@ -29,13 +29,13 @@ class Site(NamedTuple):
     source: Source | None
 
     @property
-    def count(self) -> Entry:
+    def total(self) -> Entry:
         count: Entry = sum_(self.hits, dtype=np.int64)
         return count
 
 
 def total_count(sites: Sequence[Site]) -> Entry:
-    return functools.reduce(ufuncs.add, [site.count for site in sites]) if sites else _NONE
+    return functools.reduce(ufuncs.add, [site.total for site in sites]) if sites else _NONE
 
 
 def find_sites(

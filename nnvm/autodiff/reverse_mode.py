@@ -127,8 +127,8 @@ class _SlowPaths:
         pull = pull_partial if isinstance(rule, Partials) else rule.pull
         pulled: list[Cotangent | None] = [None] * len(node.inputs)
         for position in np.flatnonzero(wanted).tolist():
-            parts = [pull(node, position, port, g) for port, g in enumerate(given) if g]
-            parts = [part for part in parts if part is not None]
+            found = [pull(node, position, port, g) for port, g in enumerate(given) if g]
+            parts = [part for part in found if part is not None]
             pulled[position] = _SlowPaths.total(parts) if parts else None
         return pulled
 

@@ -37,7 +37,7 @@ class Ties:
         self._varies, self._sources_of, self._sees_a_part = varies, sources_of, sees_a_part
         self._places = places or {}
         self._sides = {x: sides for x in nodes if (sides := self._varying_sides(x))}
-        self._families: defaultdict[Hashable, dict[Hashable, Kind]] = defaultdict(dict)
+        self._families: defaultdict[Hashable, dict[Hashable, Kind | None]] = defaultdict(dict)
         if any(_kind(node) is Kind.STEP for node in self._sides):
             for node, sides in self._sides.items():
                 self._families[self._family(sides)][self._signature(node)] = _kind(node)
@@ -69,9 +69,8 @@ class Ties:
             tolerance = self._tolerance_in(bound, _DEEPEST) if self._varies(value) else None
             if tolerance is None or number_in(tolerance) == 0:
                 continue
-            is_within: Entry = ufuncs.less_equal(
-                ufuncs.absolute(stop_gradient(value)), stop_gradient(bound)
-            )
+            size = ufuncs.absolute(stop_gradient(value))
+            is_within: Entry = ufuncs.less_equal(size, stop_gradient(bound))
             if number_in(tolerance) is not None:
                 return is_within
             if ends_loop or self._is_magnitude(value):
@@ -87,7 +86,7 @@ class Ties:
         return self._sees_a_part or is_magnitude(value, self._sources_of)
 
     def _only_touches(self, node: Node) -> bool:
-        others = [x for x in self._sides[node] if not _is_zero(x)]
+        others = [x for x in self._sides[node] if x and not _is_zero(x)]
         return _kind(node) is Kind.STEP and len(others) == 1 and self._is_magnitude(others[0])
 
     def _tolerance_in(self, bound: Entry, depth: int) -> Entry | None:
@@ -125,14 +124,15 @@ class Ties:
             place, node = self._places.get(entry), entry.node
             if isinstance(place, Entry):
                 entry = place
-            elif node.op in _KEEP_VALUE or node.op is ufuncs.negative:
-                entry = node.inputs[0]
-            elif node.op in (ufuncs.multiply, ufuncs.divide) and not self._varies(node.inputs[1]):
+            elif node.op in (*_KEEP_VALUE, ufuncs.negative) or self._is_scaled(node):
                 entry = node.inputs[0]
             elif node.op is ufuncs.multiply and not self._varies(node.inputs[0]):
                 entry = node.inputs[1]
             else:
                 return entry
+
+    def _is_scaled(self, node: Node) -> bool:
+        return node.op in (ufuncs.multiply, ufuncs.divide) and not self._varies(node.inputs[1])
 
     def _signature(self, entry: Entry, depth: int = _DEEPEST) -> Hashable:
         """Equal for an expression that has been written twice."""
@@ -150,7 +150,9 @@ class Ties:
         return node.op, node.attrs, *(self._signature(x, depth - 1) for x in node.inputs)
 
     def _inner_kink(self, side: Entry | None) -> Node | None:
-        node = side and self._unscaled(side).node
+        if side is None:
+            return None
+        node = self._unscaled(side).node
         is_extremum = node in self._sides and _kind(node) is Kind.KINK and len(node.inputs) == 2
         return node if is_extremum else None
 

@@ -9,8 +9,10 @@ from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm._core.graph.values import numeric_dtype, plain_array
 from nnvm._support.lazy_arrays import is_chunked
+from nnvm.autodiff.derivative_note import Note
 from nnvm.chunked.creation import LazyCreation
 from nnvm.chunked.launching import Launcher
+from nnvm.chunked.ties import with_nan_at_ties
 from nnvm.errors import SplitError, TraceError
 from nnvm.frontend.exports import Deferred, Recipe, is_array
 from nnvm.frontend.memory import Memory
@@ -81,6 +83,9 @@ class ChunkedTrace(Trace):
         if any(scale.is_too_large(x.shape) for x in index.entries):
             raise TraceError(_TOO_LARGE)
         return super().decide(entry, outcome)
+
+    def for_a_later_call(self, note: Note) -> list[Entry]:
+        return with_nan_at_ties(note)
 
     def _held_entries(self) -> dict[Any, Entry]:
         """Nothing is kept for later stages, since it may be of the size of the data."""

@@ -1,12 +1,12 @@
 """Remembers where Python has branched on a recorded tie, which no recording would show."""
 
-import linecache
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from nnvm._core.calls.storage import Storage
 from nnvm._core.eager.recording import RECORDING, Record
 from nnvm._core.graph.source import Source, user_source
+from nnvm.frontend.doubts import only_raises
 
 
 class Branch(NamedTuple):
@@ -41,7 +41,7 @@ def note_branch(test: Storage, outcome: bool) -> None:
     # An iteration ends within its tolerance, which is no coincidence.
     ends_loop = log.outcomes.get(str(source), outcome) != outcome
     log.outcomes[str(source)] = outcome
-    if not ends_loop and _follows_tie(test._origin) and not _only_raises(source):
+    if not ends_loop and _follows_tie(test._origin) and not only_raises(source):
         log.branches.append(Branch(test, source))
 
 
@@ -56,11 +56,3 @@ def _follows_tie(test: Record) -> bool:
                 return True
             pending += [x for x in record.sources if isinstance(x, Record)]
     return False
-
-
-def _only_raises(source: Source | None) -> bool:
-    """Such a test says where the function is defined, and no more."""
-    if source is None:
-        return False
-    own, following = (linecache.getline(source.filename, source.line + n).split() for n in range(2))
-    return own[:1] == ["assert"] or (own[:1] == ["if"] and following[:1] == ["raise"])

@@ -5,6 +5,7 @@ One step cannot tell whether a tie matters, nor move the variables to look.
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class _Port(NamedTuple):
 class _Number(NamedTuple):
     """It is a constant of the graph, so that zeros and tolerances can be recognised."""
 
-    value: complex
+    value: np.generic
     text: str  # which tells the types and the two zeros apart
 
 
@@ -86,11 +87,9 @@ class _Outline:
         return self._versions[origin][-1]
 
     def _value(self, value: Any) -> _Operand:
-        return (
-            self._array(value, None)
-            if np.ndim(value)
-            else _Number(np.asarray(value)[()], repr(value))
-        )
+        if np.ndim(value):
+            return self._array(value, None)
+        return _Number(np.ravel(value)[0], repr(value))
 
     def _array(self, value: Any, leaf: Leaf | None) -> _Array:
         self.arrays.append((value, leaf))
@@ -133,7 +132,9 @@ class _Replay:
             for x, y in zip(seeds, call.ys, strict=True)
         ]
         found = iter(map(trace.wrap, call.pull_back(call.ys, fitted, is_for_later=True)))
-        return [functools.reduce(np.add, [next(found) for _ in group]) for group in self._groups]
+        return [
+            functools.reduce(operator.add, [next(found) for _ in group]) for group in self._groups
+        ]
 
     def _replay(self, trace: Trace, arrays: Sequence[Entry]) -> list[Entry]:
         ports: list[list[Entry]] = []

@@ -5,16 +5,17 @@ again, with what it takes to evaluate the derivatives nearby.
 """
 
 import contextlib
+import linecache
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, as_entry
-from nnvm._core.graph.source import user_source
+from nnvm._core.graph.source import Source, user_source
 from nnvm.autodiff.derivative_note import Note
 from nnvm.autodiff.graph_ties import find_sites
 from nnvm.autodiff.reverse_mode import gradients
@@ -33,8 +34,7 @@ from nnvm.passes.limits.guarding import Decision, Subject, find_doubt, moved_by,
 from nnvm.passes.regions.ties import may_have_ties, with_ties_watched
 
 if TYPE_CHECKING:
-    from nnvm.frontend.context import TraceContext
-    from nnvm.frontend.tracer import Tracer
+    from nnvm.frontend.context import ArrayT, TraceContext
 
 # For each derivative, where the value that it is of is finite. It is built only if needed.
 Existence = Callable[[], Sequence[Entry]]
@@ -43,11 +43,11 @@ Existence = Callable[[], Sequence[Entry]]
 class Doubts:
     """`checks` have to be computed by the end of their stage."""
 
-    def __init__(self, trace: "TraceContext[Tracer]") -> None:
+    def __init__(self, trace: "TraceContext[ArrayT]") -> None:
         self._trace = trace
         self.checks: list[Entry] = []
         self.decisions: list[Decision] = []
-        self._latest: dict[str, tuple[Entry, object]] = {}  # the decision at each line
+        self._latest: dict[str, tuple[Entry, ArrayLike]] = {}  # the decision at each line
         self._origins: dict[Entry, Sequence[Entry]] = {}  # the values that a derivative is of
         self._has_hoped = self._is_for_later = self._is_constraint = False
 
@@ -68,7 +68,7 @@ class Doubts:
 
     # While the function runs.
 
-    def note_decision(self, entry: Entry, value: object) -> None:
+    def note_decision(self, entry: Entry, value: ArrayLike) -> None:
         if entry.type.is_inexact or self._is_constraint or not self._trace.is_differentiating:
             return
         source = user_source()
@@ -76,7 +76,7 @@ class Doubts:
         self._latest[str(source)] = entry, value
         # An iteration ends within its tolerance, which is no coincidence.
         ends_loop = not np.array_equal(value, outcome) and _length(entry) > _length(earlier)
-        self.decisions += [] if ends_loop else [Decision(entry, source)]
+        self.decisions += [] if ends_loop or only_raises(source) else [Decision(entry, source)]
 
     @contextlib.contextmanager
     def checking(self, is_constraint: bool) -> Iterator[None]:
@@ -105,7 +105,7 @@ class Doubts:
 
     @contextlib.contextmanager
     def deriving(self, is_for_later: bool = False) -> Iterator[None]:
-        """Derivatives are built and guarded in here. Those `is_for_later` cannot be traced again."""
+        """Derivatives are built in here. What `is_for_later` cannot be traced again."""
         self._is_for_later = is_for_later
         try:
             with strong_zeros(self._trace.runs_here and not self._is_hopeful):
@@ -169,6 +169,14 @@ def are_finite_where_used(note: Note) -> list[Entry]:
         used = [ufuncs.not_equal(OPERATORS["stop_gradient"](x), 0) for x in note.seeds]
         faults = list(map(ufuncs.logical_and, faults, used))
     return [ufuncs.logical_not(either(map(any_, faults)) or as_entry(False))] * len(note.results)
+
+
+def only_raises(source: Source | None) -> bool:
+    """By the text of a test's line, for code whose branches are not rewritten."""
+    if source is None:
+        return False
+    own, following = (linecache.getline(source.filename, source.line + n).split() for n in range(2))
+    return own[:1] == ["assert"] or (own[:1] == ["if"] and following[:1] == ["raise"])
 
 
 def _length(entry: Entry) -> int:

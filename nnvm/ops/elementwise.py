@@ -126,7 +126,7 @@ astype: Operator = elementwise(
     "astype",
     attrs={"dtype": Attribute(numeric_dtype)},
     infer=lambda x, dtype: TensorType(x.shape, dtype),
-    reference=lambda x, dtype: np.asarray(x).astype(dtype),
+    reference=_convert_array,
     on_sizes=SizeRule(moves=lambda x, dtype: x),
     decompose=lambda node: _convert_number(node.inputs[0], node.dtype),
     simplify=_simplify_astype,

@@ -67,13 +67,12 @@ def _turn_of(vectors: Entry, g: Entry) -> Entry:
     return imag(sum_(conjugated(vectors) * g, axis=-2))
 
 
-def _with_phases_held(vectors: Entry, g: Entry, lower: bool) -> Entry:
-    """LAPACK turns each complex eigenvector so that its first or last component is real."""
-    size = vectors.shape[-1]
-    row = 0 if lower else size - 1
+def _with_phases_held(vectors: Entry, g: Entry, turn: Entry, row: int) -> Entry:
+    """LAPACK turns each complex vector so that this component is real."""
+    size = vectors.shape[-2]
     anchors = real(getitem(vectors, index=(..., row, slice(None))))
     is_firm = greater(absolute(stop_gradient(anchors)), _SMALLEST_ANCHOR)
-    pull = where(is_firm, _turn_of(vectors, g) / where(is_firm, anchors, 1), 0)
+    pull = where(is_firm, turn / where(is_firm, anchors, 1), 0)
     return g - where(equal(iota(size, 1), row), 1j * as_row(pull), 0)
 
 
@@ -86,7 +85,8 @@ def _pull_eigh(node: Node, by_values: Entry | None, by_vectors: Entry | None = N
     if by_vectors:
         gaps = Gaps(node.inputs[0], values, idle_vectors(by_vectors))
         if vectors.type.is_complex and vectors.type.size:
-            by_vectors = _with_phases_held(vectors, by_vectors, lower)
+            row = 0 if lower else vectors.shape[-1] - 1
+            by_vectors = _with_phases_held(vectors, by_vectors, _turn_of(vectors, by_vectors), row)
         terms.append(matmul(vectors, matmul(adjoint(vectors), by_vectors) * gaps.inverse()))
     return onto_triangle(matmul(_total(terms), adjoint(vectors)), lower)
 
@@ -175,6 +175,12 @@ def _pull_svd(
     by_v = by_vh and adjoint(by_vh)
     if by_u or by_v:
         gaps = Gaps(node.inputs[0], s, idle or idle_vectors(by_u, by_v))
+        if u.type.is_complex and u.type.size:
+            turn = _total([_turn_of(x, g) for x, g in ((u, by_u), (v, by_v)) if g])
+            if rows < columns:
+                by_u = _with_phases_held(u, by_u or full_like(u, 0), turn, 0)
+            else:
+                by_v = _with_phases_held(v, by_v or full_like(v, 0), turn, 0)
         terms += [_pull_singular_vectors(u, s, v, by_u, gaps)] if by_u else []
         terms += [adjoint(_pull_singular_vectors(v, s, u, by_v, gaps))] if by_v else []
     return _total(terms)

@@ -127,8 +127,9 @@ cdef class Sweep:
 
 
 def holds_nan(value):
-    """For an eager array or a NumPy one. It takes a tenth of NumPy's time on a small one."""
-    cdef cnp.ndarray array = (<Storage>value).data if isinstance(value, Storage) else np.asarray(value)
+    """For an eager array or a NumPy one. On a small one, NumPy's calls would take longer."""
+    cdef bint is_eager = isinstance(value, Storage)
+    cdef cnp.ndarray array = (<Storage>value).data if is_eager else np.asarray(value)
     if cnp.PyArray_ISONESEGMENT(array) and cnp.PyArray_ISBEHAVED_RO(array):
         if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE:
             return _any_nan(<double*>cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array))

@@ -10,7 +10,7 @@ from nnvm._core.loops.forms import Value, build_form, part_types
 from nnvm._core.loops.ir import Function, Opcode, Type
 from nnvm.ir.dtypes import DType
 
-Describe = Callable[[int], Exception]
+Describe = Callable[[int], BaseException]
 
 _TABLE = (Type.I64,) * 3
 

@@ -93,7 +93,8 @@ class Extrapolator:
         is_kink = found.has_converged & (gap > _SHRINKS * wider) & (gap > 4 * _LOOSER * tolerance)
         if not is_kink.any():
             return found
-        other = _at_zero(*elsewhere(), order=order).mean(axis=0)
+        near, middle = elsewhere()
+        other = _at_zero(near, middle, order).mean(axis=0)
         agrees = np.abs(other - value) <= 4 * _LOOSER * tolerance
         return found._replace(is_ambiguous=is_kink & ~agrees)
 

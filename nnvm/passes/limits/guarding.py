@@ -89,7 +89,7 @@ def with_limits(
         primitives(where(flags, x, as_entry(x.dtype.type(np.nan))))
         for x, flags in zip(results, exist, strict=True)
     ]
-    counts = [primitives(site.count) for site in subject.sites]
+    counts = [primitives(site.total) for site in subject.sites]
     outline = [*counts, *(x.entry for x in subject.decisions), *subject.values]
     moved = list(dict.fromkeys(subject.xs))
     fixed, is_repeatable = _fixed_operands([*derivatives, *outline], moved)

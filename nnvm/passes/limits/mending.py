@@ -62,19 +62,15 @@ class Mender:
         if self._is_repeatable:
             return self._from_limit(usual, around, count, left)
         if left < count:
-            raise self._error(
-                _moved_site(around), "an operator that is not pure would have to run again"
-            )
+            raise self._error(_moved_site(around), "an impure operator would have to run again")
         return None
 
     def _from_limit(
         self, usual: Sequence[Array], around: Neighbourhood, count: int, left: int
     ) -> Vector:
         given = flattened(usual)
-        search, wanted = (
-            Search(around, [x.size for x in usual], left),
-            np.isnan(given) | (left < count),
-        )
+        wanted = np.isnan(given) | (left < count)
+        search = Search(around, [x.size for x in usual], left)
         search.run(wanted)
         if search.refusal is not None and left < count:
             raise self._error(self._sites + search.refusal, "its other side was left to Python")
@@ -83,7 +79,8 @@ class Mender:
         if not search.is_continuous:
             return np.where(stands, given, np.nan)
         value = np.where(limit.has_converged & ~limit.is_ambiguous, limit.value, np.nan)
-        # An ill-conditioned function has as much noise nearby as at the point itself.
+        # An ill-conditioned function has as much noise nearby as at the point itself. In single
+        # precision, that much noise could hide any error.
         is_near = np.abs(search.at_point - limit.value) <= 4 * limit.error
         is_near &= ~limit.has_converged & (limit.error <= _NOISY * limit.tolerance)
         value = np.where(is_near & (around.precision < 1e-10), search.at_point, value)

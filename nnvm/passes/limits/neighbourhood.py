@@ -92,7 +92,7 @@ class Neighbourhood:
         for number, scale in enumerate(self._scales if point.step else ()):
             x = arguments[number]
             weights = _weights(x.shape, x.dtype.kind == "c", (number, point.direction))
-            arguments[number] = np.asarray(x + point.step * scale * weights, x.dtype)
+            arguments[number] = np.asarray(np.add(x, point.step * scale * weights), x.dtype)
         return arguments
 
     def outline(self, point: Point) -> Outline | None:

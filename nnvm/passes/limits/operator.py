@@ -134,7 +134,8 @@ def _member_of(x: Array, member: tuple[int, ...], like: Entry) -> Array:
     """In the layout that the plans expect."""
     sizes = x.shape[: x.ndim - len(like.shape)]
     index = [n % size for n, size in zip(member[len(member) - len(sizes) :], sizes, strict=True)]
-    return np.require(x[(*index, ...)], like.dtype, "CA")
+    member_items: Array = np.require(x[(*index, ...)], np.dtype(like.dtype), ["C", "A"])
+    return member_items
 
 
 def _lower(node: Node) -> Sequence[Entry]:
@@ -183,14 +184,10 @@ def _pull(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
         if g
     ]
     found = iter(_derived(node, pulled, seeds) if any(moving) else ())
-    by_operands = [next(found) if is_wanted else None for is_wanted in moving]
+    pulled_back = [next(found) if is_wanted else None for is_wanted in moving]
+    by_operands = [None if x is None else Cotangent(x, _per_item(changed, x)) for x in pulled_back]
     by_usual = [g and g.within(logical_not(_per_item(changed, g.value))) for g in given[:-1]]
-    return [
-        None,
-        None,
-        *by_usual,
-        *(x and Cotangent(x, _per_item(changed, x)) for x in by_operands),
-    ]
+    return [None, None, *by_usual, *by_operands]
 
 
 def _push(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangents]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nnvm.passes.limits.extrapolation import Extrapolator, Limit, Mask
+from nnvm.passes.limits.extrapolation import Extrapolator, Limit, Mask, Sizes
 from nnvm.passes.limits.neighbourhood import (
     HERE,
     LONGEST,
@@ -94,8 +94,10 @@ class Search:
         return self._wanted & ~self.best.is_precise
 
     def _is_rough(self) -> Mask:
-        relative = self.best.error / self.best.tolerance * self._extrapolator.tolerance
-        return ~(self.best.is_precise | (relative <= _ROUGH))
+        return ~(self.best.is_precise | self._is_roughly_zero(self.best.error))
+
+    def _is_roughly_zero(self, errors: Sizes) -> Mask:
+        return errors <= self.best.tolerance * (_ROUGH / self._extrapolator.tolerance)
 
     def _visit(self, step: float) -> bool:
         """Whether it has helped."""
@@ -111,10 +113,10 @@ class Search:
     # The function's own values.
 
     def _is_usable(self, step: float) -> bool:
-        return all(
-            self._is_like_here(self._around.outline(Point(x, self._direction)))
-            for x in (step, step * RATIO**2)
-        )
+        return all(self._is_like_here(self._outline(x)) for x in (step, step * RATIO**2))
+
+    def _outline(self, step: float) -> Outline | None:
+        return self._around.outline(Point(step, self._direction))
 
     def _is_like_here(self, there: Outline | None) -> bool:
         if there is None or there.counts.sum() > self._count:
@@ -129,10 +131,9 @@ class Search:
         values = self._here.values[self._is_finite]
 
         def change(step: float) -> float:
-            outlines = filter(
-                None, (self._around.outline(Point(sign * step, self._direction)) for sign in signs)
-            )
-            return max(np.abs(x.values[self._is_finite] - values).max(initial=0) for x in outlines)
+            outlines = filter(None, (self._outline(sign * step) for sign in signs))
+            changes = [x.values[self._is_finite] - values for x in outlines]
+            return float(np.abs(changes).max(initial=0))
 
         rounding = self._around.precision**0.7 * np.abs(values).max(initial=0)
         return bool(change(step) <= _CONTINUOUS * change(step * RATIO**2) + rounding)
@@ -145,9 +146,15 @@ class Search:
 
     def _sides(self, step: float, signs: Sequence[int], turn: int = 0) -> Vector:
         """Two rows, which are equal if there is one side."""
-        return np.stack(
-            [self._derivatives(Point(signs[n] * step, self._direction + turn)) for n in (0, -1)]
-        )
+        points = [Point(sign * step, self._direction + turn) for sign in (signs[0], signs[-1])]
+        return np.stack(list(map(self._derivatives, points)))
+
+    def _estimate(self, steps: Sequence[float], signs: Sequence[int]) -> Limit:
+        def elsewhere() -> list[Vector]:
+            return [self._sides(step, signs, turn=1) for step in steps[:2]]
+
+        rows = [self._sides(step, signs) for step in steps]
+        return self._extrapolator.estimate(rows, len(signs), elsewhere)
 
     def _try(self, step: float, signs: Sequence[int]) -> bool:
         steps, best = [step * RATIO**n for n in range(3)], self.best
@@ -155,15 +162,10 @@ class Search:
         near = self._sides(step, signs)
         # What is NaN all around has nothing to do with the point.
         self._wanted = self._wanted & ~(np.isnan(near).all(axis=0) & self._is_rough())
-        found = self._extrapolator.confirmed(
-            near, self._unsettled()
-        ) or self._extrapolator.estimate(
-            [near, *(self._sides(x, signs) for x in steps[1:])],
-            len(signs),
-            lambda: [self._sides(x, signs, 1) for x in steps[:2]],
-        )
+        confirmed = self._extrapolator.confirmed(near, self._unsettled())
+        found = confirmed or self._estimate(steps, signs)
         # Rounding errors may agree by chance, but not with a good estimate from other steps.
-        is_credible = self._is_rough() | (np.abs(found.value - best.value) <= 8 * best.error)
+        is_credible = self._is_rough() | self._is_roughly_zero(np.abs(found.value - best.value))
         if step < self._around.precision**0.55:  # It may be lost, and leave the rules at their tie.
             has_moved = np.abs(found.value - self.at_point) > found.tolerance
             is_credible &= has_moved[self._unsettled()].any()

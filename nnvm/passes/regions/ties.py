@@ -1,7 +1,7 @@
 """Has a region that is being differentiated report the ties that `autodiff.ties` watches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nnvm._core.graph.gradient import find_varying
@@ -23,6 +23,7 @@ from nnvm.ir.regions.statements import (
     Region,
     Statement,
     Store,
+    Target,
     While,
     entries_in,
     walk,
@@ -30,11 +31,13 @@ from nnvm.ir.regions.statements import (
 from nnvm.ops import ufuncs
 from nnvm.ops.gather import INDEX
 from nnvm.ops.reductions import any_
-from nnvm.ops.region import ZERO, integer, new_index, whole
+from nnvm.ops.region import ZERO, integer, new_index, whole, window_of
+from nnvm.ops.views import strided
 from nnvm.passes.hopes import Hope, check_of
 from nnvm.passes.regions.values import nodes_of, own_entries, post_order
 
 _MOST_OUTER_NODES = 64
+_Places = dict[Entry, Entry | tuple[object, ...]]
 
 
 def may_have_ties(region: Region) -> bool:
@@ -103,22 +106,24 @@ class _Watcher:
             )
 
         self._varies = varies
-        scalars = {x: y for x, y in given.items() if isinstance(x, Entry)}
+        scalars: dict[Entry, Entry] = {x: y for x, y in given.items() if isinstance(x, Entry)}
         self._sources = defaultdict[Entry, list[Entry]](list, {x: [y] for x, y in scalars.items()})
         self._conditions: dict[Entry, Entry] = {}  # of the branch that gives each result
-        places: dict[Entry, Entry | tuple[object, ...]] = dict(scalars)
+        places: _Places = {**scalars}
         for statement in walk(region.body):
-            self._survey(statement, places)
+            self._survey(statement, places, given)
         nodes = [*_nearest_nodes(list(scalars.values())), *index.nodes]
         self._ties = Ties(nodes, varies, places, self._sources.get)
         self._firsts: dict[Node, Entry] = {}  # where a test of convergence runs for the first time
 
-    def _survey(
-        self, statement: Statement, places: dict[Entry, Entry | tuple[object, ...]]
-    ) -> None:
+    def _survey(self, statement: Statement, places: _Places, given: Mapping[Target, Entry]) -> None:
         if isinstance(statement, Load):
             view = statement.view
             places[statement.result] = view.buffer, view.moves, view.shape, *view.starts
+            if view.buffer in given and (window := window_of(view)) is not None:
+                is_whole = view == whole(view.buffer)
+                array = given[view.buffer]
+                places[statement.result] = array if is_whole else strided(array, view.shape, window)
         for join in statement.joins if isinstance(statement, Compound) else ():
             for target in (join.current, join.result):
                 if isinstance(target, Node):

@@ -1,0 +1,176 @@
+"""Branches that hold only at the point itself, or within a tolerance of it."""
+
+import numpy as np
+import pytest
+from derivative_ways import COMPILED, COMPILED_TWICE, by_eager
+from numpy.testing import assert_allclose
+
+import nnvm
+from nnvm.errors import GradientError
+
+ONE = np.ones(1)
+
+
+def newton(a):
+    x = a[0]
+    while abs(x * x - a[0]) > 1e-12:
+        x = (x + a[0] / x) / 2
+    return x
+
+
+def newton_with_break(a, tolerance=1e-12):
+    x = a[0]
+    for _ in range(100):
+        residual = x * x - a[0]
+        if abs(residual) < tolerance:
+            break
+        x -= residual / (2 * x)
+    return x
+
+
+def newton_in_while_loop(a):
+    return nnvm.while_loop(lambda x: abs(x * x - a[0]) > 1e-12, lambda x: (x + a[0] / x) / 2, a[0])
+
+
+def fixed_point(a, tolerance=1e-12):
+    x, error = 1.0, np.inf
+    while error > tolerance:
+        x, error = (x + np.sqrt(a[0])) / 2, abs(np.sqrt(a[0]) - x) / 2
+    return x
+
+
+def fixed_point_in_while_loop(a):
+    def step(state):
+        return (state[0] + np.sqrt(a[0])) / 2, abs(np.sqrt(a[0]) - state[0]) / 2
+
+    return nnvm.while_loop(lambda state: state[1] > 1e-12, step, (1.0, np.inf))[0]
+
+
+def shortcut(a):
+    return 1.0 if a[0] == 1 else np.sqrt(a[0])
+
+
+def three_ways(a):
+    if a[0] > 1:
+        return np.sqrt(a[0])
+    if a[0] < 1:
+        return 1 / np.sqrt(1 / a[0])
+    return 1.0
+
+
+def shortcut_in_cond(a):
+    return nnvm.cond(a[0] == 1, lambda a: 0 * a[0] + 1, lambda a: np.sqrt(a[0]), a)
+
+
+def shortcut_in_scan(a):
+    return nnvm.scan(lambda c, x: (c + np.where(x == 1, 1, np.sqrt(x)), None), 0.0, a)[0]
+
+
+ROOTS = [
+    newton,
+    newton_with_break,
+    newton_in_while_loop,
+    fixed_point,
+    fixed_point_in_while_loop,
+    shortcut,
+    three_ways,
+    shortcut_in_cond,
+    shortcut_in_scan,
+]
+
+
+@pytest.mark.parametrize("way", COMPILED)
+@pytest.mark.parametrize("root", ROOTS)
+def test_a_root_that_starts_at_its_answer(root, way):
+    assert_allclose(way(root, ONE), [0.5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("way", COMPILED_TWICE)
+@pytest.mark.parametrize("root", [newton, shortcut, three_ways])
+def test_its_second_derivative(root, way):
+    assert_allclose(way(root, ONE), [[-0.25]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("root", ROOTS)
+def test_an_iteration_that_only_ends_converged_is_no_tie(root):
+    slope = nnvm.grad(root)
+    for a in (4.0, 9.0):
+        assert_allclose(slope(a * ONE), 0.5 / np.sqrt(a), rtol=1e-9)
+    assert slope.plan_count == 1
+
+
+def test_a_loose_tolerance_is_an_error_that_names_the_line():
+    with pytest.raises(GradientError, match=r"(?s)do not settle.*while error > tolerance"):
+        nnvm.grad(fixed_point)(ONE, 1e-5)
+
+
+def rotated(w):
+    point, angle = np.array([1.0, 0, 0]), np.linalg.norm(w)
+    if angle < 1e-8:
+        return point
+    axis = w / angle
+    along = axis * (axis @ point) * (1 - np.cos(angle))
+    return point * np.cos(angle) + np.cross(axis, point) * np.sin(angle) + along
+
+
+@pytest.mark.parametrize("start", [0.0, 1e-12])
+def test_a_rotation_by_nothing(start):
+    expected = [[0, 0, 0], [0, 0, 1], [0, -1, 0]]
+    assert_allclose(nnvm.jacobian(rotated)(np.full(3, start)), expected, atol=1e-7)
+
+
+class Cached:
+    def __init__(self):
+        self.z = self.w = np.zeros(2)
+
+    def __call__(self, z):
+        if not np.allclose(z, self.z):
+            self.z, self.w = z.copy(), np.sin(z)
+        return self.w.sum()
+
+
+@pytest.mark.parametrize("offset", [0, 1e-9])
+def test_a_cache_hit(offset):
+    cached, z = Cached(), np.array([1.0, 2])
+    cached(z)
+    assert_allclose(nnvm.grad(cached)(z + offset), np.cos(z), rtol=1e-6)
+
+
+def described(a):
+    kind = "unit" if a[0] == 1 else None
+    return 1.0 + 0 * a[0] if kind else np.sqrt(a[0])
+
+
+@pytest.mark.parametrize("way", [COMPILED[0], by_eager])
+def test_a_branch_that_python_took_is_an_error_that_names_the_line(way):
+    assert_allclose(way(described, 4 * ONE), [0.25])
+    with pytest.raises(GradientError, match=r'(?s)left to Python.*kind = "unit"'):
+        way(described, ONE)
+
+
+def test_a_cache_hit_on_eager_arrays_is_an_error():
+    def loss(z):
+        return z.sum() + (0.0 if np.allclose(z, 1) else np.log(z).sum())
+
+    with pytest.raises(GradientError, match="np.allclose"):
+        by_eager(loss, ONE)
+
+
+def test_an_eager_iteration_that_ends_converged_is_no_tie():
+    assert_allclose(by_eager(newton, 4 * ONE), [0.25])
+
+
+def entropy(p):
+    assert abs(p.sum() - 1) < 1e-9
+    if not np.allclose(p, p[::-1]):
+        raise ValueError("it is not symmetric")
+    return -np.sum(p * np.log(p))
+
+
+@pytest.mark.parametrize("way", [COMPILED[0], by_eager])
+def test_a_check_of_the_arguments_is_no_branch(way):
+    assert_allclose(way(entropy, np.full(2, 0.5)), np.log(2) - 1)
+
+
+def test_a_comparison_of_a_held_value_takes_the_branch_as_it_is():
+    assert nnvm.grad(lambda a: 1.0 if nnvm.stop_gradient(a) == 1 else a)(1.0) == 0
