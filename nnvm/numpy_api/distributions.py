@@ -13,7 +13,7 @@ from nnvm.errors import ShapeError, TraceError
 from nnvm.numpy_api.dispatch import Array, Unsupported, composes
 from nnvm.numpy_api.linalg_scipy import solve_triangular
 from nnvm.numpy_api.steps import first_array
-from nnvm.ops.special.formulas import LOG_ROOT_2PI, STIRLING_FROM, stirling_error
+from nnvm.ops.special.formulas import LOG_ROOT_2PI, STIRLING_FROM, deviance, stirling_error
 
 Formula = Callable[..., Any]
 _SMALLEST_CHANCE = 1e-280  # below that chance, a count over its mean overflows
@@ -116,7 +116,12 @@ _QUANTILES: dict[str, tuple[Formula, Formula]] = {
 }
 
 
-def _operands(names: tuple[str, ...], defaults: dict[str, float], args: Any, kwargs: Any) -> Any:
+def _operands(
+    names: tuple[str, ...],
+    defaults: dict[str, float],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+) -> list[Any]:
     """The arguments of a call in the order of their names, as arrays of doubles."""
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(name, kind) for name in names]
@@ -232,18 +237,15 @@ def _stirling_error(n: Any) -> Any:
 
 
 def _deviance(count: Any, mean: Any) -> Any:
-    excess = count - mean
-    return (
-        count * np.where(count < mean / 2, np.log(count / mean), np.log1p(excess / mean)) - excess
-    )
+    return mean._wrap(deviance(count.to_entry(), mean.to_entry(), (mean - count).to_entry()))
 
 
 def _by_saddle_point(successes: Any, failures: Any, p: Any, plain: Any, shift: Any = 0) -> Any:
     """The binomial's log mass plus `shift`, where the huge terms of `plain` would cancel."""
     n = successes + failures
     errors = _stirling_error(n) - _stirling_error(successes) - _stirling_error(failures)
-    deviance = _deviance(successes, n * p) + _deviance(failures, n * (1 - p))
-    mass = errors - deviance + np.log(n / successes / failures) / 2 - LOG_ROOT_2PI
+    spread = _deviance(successes, n * p) + _deviance(failures, n * (1 - p))
+    mass = errors - spread + np.log(n / successes / failures) / 2 - LOG_ROOT_2PI
     is_inside = (successes > 0) & (failures > 0) & (p > _SMALLEST_CHANCE) & (p < 1)
     return np.where(is_inside & (n >= STIRLING_FROM) & (n < np.inf), mass + shift, plain)
 
@@ -330,7 +332,7 @@ _add_count_tails(
 
 
 def _multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
-    if mean is None or np.ndim(mean) != 1 or len(mean) < 2 or isinstance(cov, _covariance_class()):
+    if mean is None or np.ndim(mean) != 1 or len(mean) < 2 or _is_covariance_object(cov):
         raise Unsupported("no vector as the mean, or a Covariance object")
     x, mean, cov = _doubles(first_array(x, mean, cov), x, mean, cov)
     size = len(mean)
@@ -347,8 +349,8 @@ def _whitened_normal(z: Any, log_scale: Any) -> Any:
     return np.squeeze(np.sum(_normal(z), -1) - log_scale)[()]
 
 
-def _covariance_class() -> Any:
-    return require("scipy.stats", "multivariate_normal").Covariance
+def _is_covariance_object(cov: object) -> bool:
+    return isinstance(cov, require("scipy.stats", "multivariate_normal").Covariance)
 
 
 class _FrozenNormal:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import nnvm
+from nnvm.errors import InvalidValueError
 
 INF = np.inf
 
@@ -48,30 +49,45 @@ def inv_boxcox(y, exponent):
     return mp.exp(y * mp.hyp2f1(1, 1, 2, -exponent * y))
 
 
+def voigt(x, sigma, gamma):
+    z = (gamma - 1j * x) / sigma / mp.sqrt(2)
+    return mp.exp(z * z) * mp.erfc(z) / sigma / mp.sqrt(2 * mp.pi)
+
+
 def scaled_airy(x):
     return mp.airyai(x) * mp.exp(2 * x**1.5 / 3)
 
 
 CASES = {
-    "gammainc": (lower_gamma, [(2, 1.5), (0.3, 1e-100), (40, 1), (1e4, 9.5e3)]),
+    "gammainc": (lower_gamma, [(2, 1.5), (0.3, 1e-100), (40, 1), (1e4, 9.5e3), (1e4, 1e4 - 1 / 3)]),
     "gammaincc": (upper_gamma, [(1e-6, 0.5), (1e-3, 1e-30), (2.5, 600)]),
     "betainc": (lower_beta, [(2, 3, 0.4), (1e-5, 2e-4, 0.3), (2, 1e5, 3e-5), (900, 800, 0.4)]),
     "betaincc": (lambda a, b, x: lower_beta(b, a, 1 - x), [(0.5, 7, 1 - 1e-12), (3, 200, 0.6)]),
-    "gammaincinv": (inverse_of(lower_gamma, special.gammaincinv), [(0.3, 1e-10), (200, 0.9)]),
+    "gammaincinv": (
+        inverse_of(lower_gamma, special.gammaincinv),
+        [(0.3, 1e-10), (200, 0.9), (2e3, 0.5)],
+    ),
     "betaincinv": (inverse_of(lower_beta, special.betaincinv), [(2, 3, 1e-20)]),
     "stdtr": (student, [(0.5, -1e4), (4, 1e-7), (9e4, 0.5), (1e12, -3)]),
     "fdtr": (
         lambda m, n, f: lower_beta(m / 2, n / 2, m * f / (m * f + n)),
-        [(5, 7, 1e-9), (0.5, 3, 1e12)],
+        [(5, 7, 1e-9), (0.5, 3, 1e12), (2, 5, 1e-12), (5, 2, 1e14), (2, 1e5, 1e-5)],
     ),
-    "jv": (mp.besselj, [(0, 1e-8), (-1.3, 5), (150.5, 30), (2.5, 1e4)]),
-    "yv": (mp.bessely, [(0.3, 1e-8), (20.5, 45)]),
-    "iv": (mp.besseli, [(0, 3), (2.5, 300)]),
-    "kv": (mp.besselk, [(1e-5, 0.7), (2.5, 1e-8), (-20.5, 300)]),
-    "ive": (lambda v, x: mp.besseli(v, x) * mp.exp(-x), [(0.3, 190), (150.5, 1e4), (2, 1e8)]),
+    "jv": (mp.besselj, [(0, 1e-8), (-1.3, 5), (150.5, 30), (2.5, 1e4), (-1e-12, 1e-6)]),
+    "yv": (mp.bessely, [(0.3, 1e-8), (20.5, 45), (0, 1e-6)]),
+    "iv": (mp.besseli, [(0, 3), (2.5, 300), (1e-7, 30)]),
+    "kv": (mp.besselk, [(1e-5, 0.7), (2.5, 1e-8), (-20.5, 300), (1e-7, 1)]),
+    "ive": (
+        lambda v, x: mp.besseli(v, x) * mp.exp(-x),
+        [(0.3, 190), (150.5, 1e4), (2, 1e8), (0, 30)],
+    ),
     "kve": (lambda v, x: mp.besselk(v, x) * mp.exp(x), [(0.3, 210), (1.5, 1e8)]),
     "i1e": (lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [(-1e6,), (-3,)]),
     "struve": (mp.struveh, [(0.3, 1e-8), (2.5, 300)]),
+    "modstruve": (mp.struvel, [(0, 14), (0, 30), (1e-7, 150)]),
+    "voigt_profile": (voigt, [(0.06, 1e-3, 20)]),
+    "ber": (lambda x: mp.ber(0, x), [(1e-8,)]),
+    "elliprg": (mp.elliprg, [(1e-9, 1, 1e6)]),
     "ellipk": (mp.ellipk, [(0,), (1e-9,), (-1e8,), (1 - 1e-9,)]),
     "ellipe": (mp.ellipe, [(0,), (1 - 1e-9,)]),
     "ellipkinc": (mp.ellipf, [(0.7, 0), (-20, 0.9), (0.5, 2)]),
@@ -87,7 +103,7 @@ CASES = {
     "spence": (lambda x: mp.polylog(2, 1 - x), [(1,), (1 + 1e-9,)]),
     "rgamma": (mp.rgamma, [(0,), (-3,), (-2.02,)]),
     "poch": (mp.rf, [(0, 2), (1e9, 0.5), (2, 1e-9), (-2.5, 3)]),
-    "binom": (mp.binomial, [(3, 5), (4, -1), (1e9, 2), (-2.5, 2)]),
+    "binom": (mp.binomial, [(3, 5), (4, -1), (1e9, 2), (-2.5, 2), (1e9, -1)]),
     "betaln": (lambda a, b: mp.log(mp.beta(a, b)), [(1e12, 2), (2, 1e-9)]),
     "zeta": (mp.zeta, [(1.01, 0.5), (60, 1), (2, 1e3)]),
     "zetac": (mp.zeta, [(-7,), (0,), (100,)]),
@@ -98,6 +114,11 @@ CASES = {name: (getattr(special, name), *case) for name, case in CASES.items()} 
         lambda u, m: special.ellipj(u, m)[2],
         lambda u, m: mp.ellipfun("dn", u, m),
         [(0.8, 1e-8), (20, 0.4), (-3, 0.999)],
+    ),
+    "gdtrib": (
+        lambda x, p: special.gdtrib(1, p, x),
+        inverse_of(lambda x, a: lower_gamma(a, x), lambda x, p: special.gdtrib(1, p, x)),
+        [(2e3, 0.5)],
     ),
     "hyp2f1 where c - a - b rounds off 0": (
         lambda x: special.hyp2f1(6.2, 0.5, 6.7 + 1, x),
@@ -195,8 +216,30 @@ def test_limits_at_edges(function, point, slope, curvature):
         (lambda a: special.betainc(a, 2, 0.5), -0.5),
         (lambda v: special.jv(v, -1.0), 2.0),
         (lambda y: special.rel_entr(-1.0, y), -2.0),
+        (lambda df: special.fdtr(5, df, 0.5), 1e10),
         (nnvm.grad(special.zetac), 1 + 1e-12),
     ],
 )
 def test_a_derivative_that_cannot_be_found_is_nan(function, point):
     assert np.isnan(nnvm.grad(function)(point))
+
+
+def test_ellipj_near_a_parameter_of_one():
+    def sn(x):
+        return special.ellipj(*x)[0]
+
+    point = np.array([20.0, 1.0])
+    assert_allclose(nnvm.grad(sn)(point), [np.cosh(20) ** -2, -0.25], rtol=1e-9)
+    assert_allclose(nnvm.grad(nnvm.grad(lambda u: sn((u, 1.0))))(20.0), -2 / np.cosh(20) ** 2)
+    with pytest.raises(InvalidValueError, match="ellipj"):
+        nnvm.hessian(sn)(point)
+    with pytest.raises(InvalidValueError, match="ellipj"):
+        nnvm.grad(sn)(np.array([20, 1 - 1e-11]))
+
+
+def test_fdtr_by_a_million_degrees_of_freedom():
+    function, reference, _ = CASES["fdtr"]
+    point = np.array([1000, 1e6, 1])
+    slopes, curvatures = exact_derivatives(reference, point)
+    assert_allclose(nnvm.grad(lambda x: function(*x))(point), slopes, rtol=1e-7)
+    assert_allclose(nnvm.hessian(lambda x: function(*x))(point), curvatures, rtol=1e-6)

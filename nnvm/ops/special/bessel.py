@@ -16,19 +16,21 @@ from nnvm.ops.special.formulas import (
     Rules,
     Slope,
     in_double,
+    integral_from_zero,
     is_above,
     is_below,
     is_whole,
     only_where,
     partial_of,
     partials,
+    passing_on,
     refused,
     size_of,
 )
 from nnvm.ops.special.interpolation import derivative_of
 from nnvm.ops.special.numerical import Derivatives, Floats, Orders
 from nnvm.ops.special.operators import special
-from nnvm.ops.ufuncs import absolute, maximum, remainder, sign, trunc
+from nnvm.ops.ufuncs import absolute, exp, logical_and, logical_not, maximum, remainder, sign, trunc
 
 Function = Callable[[Operand, Entry], Entry]  # of the order and the point
 
@@ -44,7 +46,7 @@ def _from_neighbours(kind: str, function: Function, order: Operand, x: Entry) ->
     return below * function(order - 1, x) + above * function(order + 1, x)
 
 
-def _by_point(name: str, function: Function, order: Entry, x: Entry) -> Entry:
+def _by_point(name: str, function: Function, order: Operand, x: Entry) -> Entry:
     """The slope of the `function`, which is SciPy's of this name or its derivative by the order."""
     slope = _from_neighbours(name[0], function, order, x)
     if name == "ive":
@@ -91,17 +93,58 @@ def _evaluate_by_order(name: str, orders: Orders, order: Floats, x: Floats) -> F
     return np.where(is_void, 0, result)
 
 
-def _order_derivatives(name: str) -> Derivatives:
+def _mixed_at_order_zero(name: str, x: Entry) -> Operand:
+    """The derivative by the order and the point (DLMF 10.15.3, 10.38.4)."""
+    if name[0] == "k":
+        return 0.0
+    if name == "ive":
+        return exp(-x) * (special("k0", x) + special("k1", x))
+    partner, factor = {"jv": ("y1", -np.pi / 2), "yv": ("j1", np.pi / 2), "iv": ("k1", 1)}[name]
+    return factor * special(partner, x)
+
+
+def _one_sided_near_zero(name: str, order: Entry, x: Entry, general: Entry) -> Entry:
+    """Near 0, J and I magnify the rounding of `order - 1` if that is almost a negative integer."""
+    if name[0] not in "ji":
+        return general
+    own, above = order / x - int(name == "ive"), 2 * _NEIGHBOURS[name[0]][1]
+    slope = own * special(name, order, x) + above * special(name, order + 1, x)
+    is_near = logical_and(is_above(x, 0), is_below(maximum(x, order), 0.5))
+    return where(logical_and(is_near, logical_not(is_whole(order))), slope, general)
+
+
+def _order_rules(name: str) -> tuple[Slope, Slope]:
+    """The slope by the order, and that by the point without Debye's expansion."""
+
     def by_point(orders: Orders, order: Entry, x: Entry) -> Entry:
-        return _by_point(name, functools.partial(derivatives, orders), order, x)
+        slope = _by_point(name, functools.partial(derivatives, orders), order, x)
+        if orders != (1,):
+            return slope
+        # Near order 0 the two neighbours cancel, so the slope is integrated from there.
+        change = integral_from_zero(lambda t: by_point((2,), t, x), order)
+        is_near = logical_and(is_below(size_of(order), _NEAR_ORDER_ZERO / 10), is_above(x, 0))
+        return where(is_near, _mixed_at_order_zero(name, x) + change, slope)
+
+    def point_slope(order: Operand, x: Entry) -> Entry:
+        slope = _by_point(name, functools.partial(special, name), order, x)
+        if x.type.is_complex:
+            return slope
+        return _one_sided_near_zero(name, in_double(order), x, with_mixed(slope, order, x))
 
     derivatives = Derivatives(name, 1, functools.partial(_evaluate_by_order, name), [by_point])
-    return derivatives
+    with_mixed = passing_on(
+        f"{name}_slope",
+        None,
+        lambda g, _, order, x, slope: g * by_point((1,), order, x),
+        lambda g, _, order, x, slope: g * _by_point(name, point_slope, order, x),
+    )
+    return derivatives.by(0), point_slope
 
 
-_BY_ORDER = {
-    name: _order_derivatives(name).by(0) for name in ("jv", "yv", "iv", "kv", "ive", "kve")
-}
+BY_ORDER: dict[str, Slope] = {}
+BY_POINT: dict[str, Slope] = {}
+for _name in ("jv", "yv", "iv", "kv", "ive", "kve"):
+    BY_ORDER[_name], BY_POINT[_name] = _order_rules(_name)
 
 
 def _is_far(order: Entry, x: Entry) -> Entry:
@@ -110,12 +153,12 @@ def _is_far(order: Entry, x: Entry) -> Entry:
 
 
 def _scaled_by_order(name: str, order: Entry, x: Entry) -> Entry:
-    near = _BY_ORDER[name](order, x)
+    near = BY_ORDER[name](order, x)
     return where(_is_far(order, x), debye_slope(name, True, order, x), near)
 
 
 def _scaled_by_point(name: str, order: Entry, x: Entry) -> Entry:
-    near = _by_point(name, functools.partial(special, name), order, x)
+    near = BY_POINT[name](order, x)
     if x.type.is_complex:
         return near
     if name == "kve":
@@ -124,11 +167,6 @@ def _scaled_by_point(name: str, order: Entry, x: Entry) -> Entry:
     mirror = only_where(is_whole(order), 2 * remainder(order, 2) - 1.0)
     far = where(is_below(x, 0), mirror, 1) * debye_slope(name, False, order, absolute(x))
     return where(_is_far(order, size_of(x)), far, near)
-
-
-def _plain(name: str) -> Rule:
-    by_point = functools.partial(_by_point, name, functools.partial(special, name))
-    return partials(_BY_ORDER[name], by_point)
 
 
 def _ive_partial(g: Entry, order: Entry, x: Entry, y: Entry) -> Entry:
@@ -146,7 +184,7 @@ def _scaled_by_imaginary_part(name: str) -> Rule:
         scaled = g * _from_neighbours(name[0], functools.partial(special, name), order, x)
         return scaled + 1j * (real(g * y) * sign(imag(x))) if x.type.is_complex else scaled
 
-    return partial_of(_BY_ORDER[name[:2]], 2), by_point
+    return partial_of(BY_ORDER[name[:2]], 2), by_point
 
 
 def _of_whole_order(name: str) -> Rule:
@@ -200,7 +238,7 @@ PARTIALS: Rules = {
     "i1e": _fixed_order("ive", 1.0),
     "k0e": _fixed_order("kve", 0.0),
     "k1e": _fixed_order("kve", 1.0),
-    **{name: _plain(name) for name in ("jv", "yv", "iv", "kv")},  # `jn` is `jv`
+    **{name: partials(BY_ORDER[name], BY_POINT[name]) for name in ("jv", "yv", "iv", "kv")},
     "jve": _scaled_by_imaginary_part("jve"),
     "yve": _scaled_by_imaginary_part("yve"),
     "ive": (partial_of(functools.partial(_scaled_by_order, "ive"), 2), _ive_partial),

@@ -8,11 +8,13 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry
 from nnvm.ops.elementwise import imag, real, where
-from nnvm.ops.special.bessel import order_radius
+from nnvm.ops.special.bessel import BY_ORDER, BY_POINT, order_radius
 from nnvm.ops.special.debye import DEBYE_FROM, debye_slope
 from nnvm.ops.special.formulas import (
+    ROOT_PI,
     Rule,
     Rules,
+    Slope,
     check_real,
     is_above,
     is_below,
@@ -24,9 +26,11 @@ from nnvm.ops.special.formulas import (
 from nnvm.ops.special.interpolation import derivative_of
 from nnvm.ops.special.numerical import Derivatives, Floats, Orders
 from nnvm.ops.special.operators import special
-from nnvm.ops.ufuncs import power, sqrt, square
+from nnvm.ops.ufuncs import log, logical_and, power, sqrt, square
 
 _STRUVE_RADIUS, _STRUVE_TERMS = 0.2, 7  # of its power series
+_STEP = 0.3  # of the trapezoidal rule in logit(t)
+_LOGITS = np.arange(-42, 90, _STEP)
 
 
 def _airy_slope(name: str, port: int, x: Entry) -> Entry:
@@ -62,6 +66,29 @@ def _struve_series_slope(sign: int, order: Entry, x: Entry) -> Entry:
     return power(x / 2, order) * total
 
 
+def _evaluate_struve_integral(orders: Orders, order: Floats, x: Floats) -> Floats:
+    """The derivative (0, 1) is the integral of `exp(-x*t) * (1 - t**2)**(order - 1/2)` to 1."""
+    t, rest = 1 / (1 + np.exp(-_LOGITS)), 1 / (1 + np.exp(_LOGITS))
+    logarithm = np.log(rest * (1 + t))
+    weights = _STEP * t * rest * logarithm ** orders[0] * (-t) ** (orders[1] - 1)
+    result: Floats = np.sum(weights * np.exp(np.outer(order - 0.5, logarithm) - np.outer(x, t)), 1)
+    return result
+
+
+_STRUVE_INTEGRAL = Derivatives("modstruve_integral", 2, _evaluate_struve_integral)
+
+
+def _split_far_out(is_by_order: bool, general: Slope, order: Entry, x: Entry) -> Entry:
+    """`modstruve` is `iv` less an integral (DLMF 11.5.4). At order 0, `iv` is huge but flat."""
+    factor = 2 / ROOT_PI * power(x / 2, order) * special("rgamma", order + 0.5)
+    score = log(x / 2) - special("psi", order + 0.5) if is_by_order else order / x
+    change = _STRUVE_INTEGRAL((1, 1) if is_by_order else (0, 2), order, x)
+    far = (BY_ORDER if is_by_order else BY_POINT)["iv"](order, x)
+    far -= factor * (score * _STRUVE_INTEGRAL((0, 1), order, x) + change)
+    is_far = logical_and(is_above(x, 4), is_below(size_of(order), 0.1))
+    return where(is_far, far, general(order, x))
+
+
 def _struve(name: str, sign: int) -> Rule:
     """`sign` is the ratio of the signs of successive terms of the power series."""
 
@@ -86,13 +113,22 @@ def _struve(name: str, sign: int) -> Rule:
         return where(is_below(size_of(x), _STRUVE_RADIUS), near, by_point((0,), order, x))
 
     derivatives = Derivatives(name, 1, evaluate, [by_point])
-    return partials(derivatives.by(0), slope)
+    if name == "struve":
+        return partials(derivatives.by(0), slope)
+    return partials(
+        functools.partial(_split_far_out, True, derivatives.by(0)),
+        functools.partial(_split_far_out, False, slope),
+    )
 
 
 def _kelvin_curvature(x: Entry) -> Entry:
     """The second derivative of `ber + 1j * bei`, which is J0 along a diagonal."""
     z = x * cmath.rect(1, 0.75 * math.pi)
-    return 0.5j * (special("jv", 0.0, z) - special("jv", 2.0, z))
+    # Near 0, the complex routine drops the small imaginary part.
+    near = special("ber", x) + 1j * special("bei", x)
+    return 0.5j * (
+        where(is_below(size_of(x), 1), near, special("jv", 0.0, z)) - special("jv", 2.0, z)
+    )
 
 
 def _weber_curvature(order: Entry, x: Entry) -> Entry:

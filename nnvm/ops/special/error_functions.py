@@ -12,6 +12,7 @@ from nnvm.ops.special.formulas import (
     is_above,
     is_below,
     partials,
+    polynomial,
     size_of,
 )
 from nnvm.ops.special.operators import erf_partial, special
@@ -19,6 +20,7 @@ from nnvm.ops.ufuncs import cos, exp, logical_and, logical_not, sin, square
 
 # From this radius on, so many terms of the asymptotic series of erfcx are exact to rounding.
 _ASYMPTOTIC_RADIUS, _ASYMPTOTIC_TERMS = 12, 14
+_VOIGT = [2.0 * k * math.prod(range(1, 2 * k, 2)) for k in range(1, _ASYMPTOTIC_TERMS)]
 
 
 def _asymptotic_slope(ratio: Entry) -> Entry:
@@ -60,7 +62,11 @@ def _voigt_terms(x: Entry, sigma: Entry, gamma: Entry) -> tuple[Entry, Entry]:
 
 def _voigt_by_sigma(g: Entry, x: Entry, sigma: Entry, gamma: Entry, y: Entry) -> Entry:
     point, slope = _voigt_terms(x, sigma, gamma)
-    return -g * ((y + real(point * slope)) / sigma)
+    # Far out those terms cancel, and the profile is a series in (sigma / point)**2.
+    far = real(
+        1j / math.pi * sigma / point / square(point) * polynomial(square(sigma / point), _VOIGT)
+    )
+    return g * where(_is_far(point / (sigma * ROOT_2)), far, -(y + real(point * slope)) / sigma)
 
 
 def _erfinv_partial(g: Entry, x: Entry, y: Entry) -> Entry:

@@ -11,8 +11,11 @@ from typing import NoReturn
 import numpy as np
 
 from nnvm._core.graph.node import Entry, as_entry
+from nnvm._core.graph.values import TensorType
 from nnvm.errors import GradientError
 from nnvm.ir.derivatives import Partial, Partials
+from nnvm.ir.operator import Operator
+from nnvm.ir.shapes import broadcast_shapes
 from nnvm.ops.elementwise import cast, elementwise, stop_gradient, where
 from nnvm.ops.special.operators import PREFIX, special
 from nnvm.ops.ufuncs import (
@@ -26,6 +29,7 @@ from nnvm.ops.ufuncs import (
     rint,
     sqrt,
 )
+from nnvm.ops.views import broadcast_to
 
 Slope = Callable[..., Entry]
 Operand = Entry | float
@@ -36,6 +40,7 @@ ROOT_2, ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 STIRLING_FROM = 30
 GAUSS_POINTS = (0.5 - 0.5 / math.sqrt(3), 0.5 + 0.5 / math.sqrt(3))  # on the unit interval
+_LOG1P_REST = [(-1) ** (k + 1) / (k + 2) for k in range(12)]  # (log1p(z) - z) / z**2
 
 
 def in_double(x: Operand) -> Entry:
@@ -69,14 +74,22 @@ def refused(*_: Entry) -> NoReturn:
     )
 
 
-fixed_order = elementwise(
-    f"{PREFIX}fixed_order",
-    infer=stop_gradient.infer,
-    reference=np.copy,
-    lower=lambda node: node.inputs[0],
-    derivative=Partials(refused),
-    doc="Passes on an order, and refuses to be differentiated.",
-)
+def passing_on(name: str, *rules: Partial | None) -> Operator:
+    """An operator that returns its first input, and has these rules, one for each input."""
+    return elementwise(
+        PREFIX + name,
+        inputs=[f"x{n}" for n in range(len(rules))],
+        infer=lambda *types: TensorType(
+            broadcast_shapes(*(x.shape for x in types)), types[0].dtype
+        ),
+        reference=lambda *arrays: np.broadcast_arrays(*arrays)[0].copy(),
+        lower=lambda node: broadcast_to(node.inputs[0], shape=node.shape),
+        derivative=Partials(*rules),
+        doc="Returns its first input, and replaces the derivatives of that.",
+    )
+
+
+fixed_order = passing_on("fixed_order", refused)
 
 
 def check_real(*operands: Entry) -> None:
@@ -126,7 +139,7 @@ def flat_at_infinity(x: Entry, slope: Entry) -> Entry:
 
 
 def steep_zero(x: Entry) -> Entry:
-    """Zero, as a limit at this `x` whose own derivative by `x` must not pass for zero."""
+    """Zero, with an infinite derivative by `x`: for a limit whose own derivative is not known."""
     return sqrt(x - stop_gradient(x))
 
 
@@ -155,10 +168,23 @@ def series_near_zero(
     return where(is_below(size_of(x), radius), polynomial(x, coefficients), formula)
 
 
-def log_ratio(x: Entry, y: Entry, difference: Entry) -> Entry:
+def integral_from_zero(function: Callable[[Entry], Entry], end: Operand) -> Entry:
+    """By Gauss's rule with two points, so for a short interval only."""
+    left, right = (function(in_double(end * point)) for point in GAUSS_POINTS)
+    return end * (left + right) / 2
+
+
+def log_ratio(x: Entry, y: Entry, difference: Operand) -> Entry:
     """`log(x / y)`, with all its digits if `difference` is an accurate `x - y`."""
     is_close = logical_and(is_above(x, y / 2), is_below(x, y * 2))
     return where(is_close, log1p(difference / y), log(x) - log(y))
+
+
+def deviance(count: Entry, mean: Entry, excess: Entry) -> Entry:
+    """`count * log(count / mean) + excess`, where `excess` is an accurate `mean - count`."""
+    z = excess / count
+    near, far = -excess * z * polynomial(z, _LOG1P_REST), count * log_ratio(mean, count, excess)
+    return where(is_below(size_of(z), 0.05), near, excess - far)
 
 
 def stirling_error(n: Entry) -> Entry:

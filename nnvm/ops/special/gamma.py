@@ -1,6 +1,8 @@
 """Derivatives of the gamma function, of its ratios, and of the zeta functions."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,21 +10,35 @@ from nnvm._core.graph.node import Entry
 from nnvm.errors import GradientError
 from nnvm.ops.elementwise import where
 from nnvm.ops.special.formulas import (
-    GAUSS_POINTS,
+    STIRLING_FROM,
     Operand,
     Rules,
     flat_at_infinity,
+    integral_from_zero,
     is_above,
     is_below,
     is_whole,
+    log_ratio,
     partials,
+    polynomial,
     size_of,
     steep_zero,
 )
 from nnvm.ops.special.interpolation import derivative_of
 from nnvm.ops.special.numerical import Derivatives, Floats, Orders
 from nnvm.ops.special.operators import special
-from nnvm.ops.ufuncs import cos, exp, logical_and, logical_not, logical_or, remainder, rint, sin
+from nnvm.ops.ufuncs import (
+    cos,
+    exp,
+    log,
+    logical_and,
+    logical_not,
+    logical_or,
+    minimum,
+    remainder,
+    rint,
+    sin,
+)
 
 _SHORT_STEP = 1e-3  # relative to the start. Below it, two Gauss points integrate exactly.
 _NEAR_POLE = 1e-2
@@ -34,11 +50,21 @@ def polygamma(n: int, x: Entry) -> Entry:
     return (-1.0) ** (n + 1) * math.factorial(n) * special("_zeta", n + 1, x)
 
 
+def psi_less_log(x: Entry) -> Entry:
+    """`psi(x) - log(x)`, whose terms cancel for a large `x`."""
+    series = polynomial(1 / (x * x), [-1 / 12, 1 / 120, -1 / 252, 1 / 240, -1 / 132]) / x
+    return where(is_below(x, STIRLING_FROM), polygamma(0, x) - log(x), (series - 0.5) / x)
+
+
 def polygamma_gap(n: int, x: Entry, step: Operand) -> Entry:
     """`polygamma(n, x + step) - polygamma(n, x)`, with its digits for a short step too."""
-    left, right = (polygamma(n + 1, x + step * point) for point in GAUSS_POINTS)
+    end = x + step
+    gap = polygamma(n, end) - polygamma(n, x)
+    if n == 0:
+        large = log_ratio(end, x, step) + (psi_less_log(end) - psi_less_log(x))
+        gap = where(is_above(minimum(x, end), STIRLING_FROM), large, gap)
     is_short = logical_and(is_above(x, 0), is_below(size_of(step / x), _SHORT_STEP))
-    return where(is_short, step * (left + right) / 2, polygamma(n, x + step) - polygamma(n, x))
+    return where(is_short, integral_from_zero(lambda t: polygamma(n + 1, x + t), step), gap)
 
 
 def _psi_partial(g: Entry, x: Entry, y: Entry) -> Entry:
@@ -58,19 +84,19 @@ def _is_near_pole(x: Entry) -> Entry:
     return logical_and(is_below(x, 0.5), is_below(size_of(x - rint(x)), _NEAR_POLE))
 
 
-def _reflected_slope(x: Entry, log_factor: Operand = 0) -> Entry:
-    """That of `rgamma(x)`, times a factor, by the reflection formula. It holds at the poles."""
+def _reflected_slope(x: Entry, size: Callable[[Entry], Entry]) -> Entry:
+    """That of `c * rgamma(x)` at and near its zeros, where `size(z)` is `c * gamma(z)`."""
     x = where(is_below(x, 0.5), x, 0)  # or SciPy could report a pole where this goes unused
     sine, cosine = _sin_cos_pi(x)
-    size = exp(special("gammaln", 1 - x) + log_factor)
-    return size * (cosine - special("psi", 1 - x) * sine / math.pi)
+    return size(1 - x) * (cosine - special("psi", 1 - x) * sine / math.pi)
 
 
 def _rgamma_slope(x: Entry) -> Entry:
     plain = -special("rgamma", x) * special("psi", x)
     if x.type.is_complex:
         return plain
-    return where(_is_near_pole(x), _reflected_slope(x), flat_at_infinity(x, plain))
+    reflected = _reflected_slope(x, functools.partial(special, "gamma"))
+    return where(_is_near_pole(x), reflected, flat_at_infinity(x, plain))
 
 
 def _psi_gap(x: Entry, step: Entry) -> Entry:
@@ -84,7 +110,7 @@ def _psi_gap(x: Entry, step: Entry) -> Entry:
 
 
 def _is_near_zero(below: Entry, above: Entry) -> Entry:
-    """Whether `gamma(above) / gamma(below)` is, as only the denominator has a pole there."""
+    """Whether `gamma(above) / gamma(below)` is near 0, with a pole in the denominator only."""
     only_below = logical_and(is_whole(below), logical_not(is_whole(above)))
     is_finite = logical_or(logical_not(_is_near_pole(above)), only_below)
     return logical_and(_is_near_pole(below), is_finite)
@@ -92,27 +118,26 @@ def _is_near_zero(below: Entry, above: Entry) -> Entry:
 
 def _poch_by_start(z: Entry, m: Entry) -> Entry:
     value, end = special("poch", z, m), z + m
-    reflected = special("gammasgn", end) * _reflected_slope(z, special("gammaln", end))
-    at_zero = reflected + value * special("psi", end)
+    reflected = _reflected_slope(z, lambda w: exp(special("gammaln", w) + special("gammaln", end)))
+    at_zero = special("gammasgn", end) * reflected + value * special("psi", end)
     return where(_is_near_zero(z, end), at_zero, value * _psi_gap(z, m))
 
 
-def _binom_near_zero(n: Entry, own: Entry, other: Entry) -> Entry:
-    """The slope of `gamma(n + 1) / (gamma(own) * gamma(other))` by `own`, near its pole."""
-    sign = special("gammasgn", n + 1) * special("gammasgn", other)
-    return sign * _reflected_slope(own, special("gammaln", n + 1) - special("gammaln", other))
+def _binom_near_zero(n: Entry, own: Entry) -> Entry:
+    """The slope of `gamma(n + 1) / (gamma(own) * gamma(n + 2 - own))` through `gamma(own)`."""
+    return _reflected_slope(own, lambda z: special("beta", z, n + 1))
 
 
 def _binom_by_total(n: Entry, k: Entry) -> Entry:
     value, rest = special("binom", n, k), n - k + 1
-    at_zero = _binom_near_zero(n, rest, k + 1) + value * special("psi", n + 1)
+    at_zero = _binom_near_zero(n, rest) + value * special("psi", n + 1)
     return where(_is_near_zero(rest, n + 1), at_zero, value * _psi_gap(rest, k))
 
 
 def _binom_by_choice(n: Entry, k: Entry) -> Entry:
     value, chosen, rest = special("binom", n, k), k + 1, n - k + 1
-    too_many = -_binom_near_zero(n, rest, chosen) - value * special("psi", chosen)
-    too_few = _binom_near_zero(n, chosen, rest) + value * special("psi", rest)
+    too_many = -_binom_near_zero(n, rest) - value * special("psi", chosen)
+    too_few = _binom_near_zero(n, chosen) + value * special("psi", rest)
     plain = value * polygamma_gap(0, chosen, n - 2 * k)
     return where(_is_near_pole(rest), too_many, where(_is_near_pole(chosen), too_few, plain))
 

@@ -11,6 +11,7 @@ from nnvm._core.graph.node import Entry
 from nnvm.ops.elementwise import stop_gradient, where
 from nnvm.ops.special.formulas import (
     LOG_ROOT_2PI,
+    deviance,
     flat_at_infinity,
     is_above,
     is_at,
@@ -20,7 +21,7 @@ from nnvm.ops.special.formulas import (
     steep_zero,
     stirling_error,
 )
-from nnvm.ops.special.gamma import polygamma, polygamma_gap
+from nnvm.ops.special.gamma import polygamma, polygamma_gap, psi_less_log
 from nnvm.ops.special.numerical import Derivatives, Orders
 from nnvm.ops.special.operators import special
 from nnvm.ops.special.tail_integrals import (
@@ -42,8 +43,7 @@ def _if_valid(density: Entry, point: Entry, shape: Entry) -> Entry:
 
 def gamma_density(a: Entry, x: Entry) -> Entry:
     near = power(x, a - 1) * exp(-x - special("gammaln", a))
-    excess = x - a
-    logarithm = a * log_ratio(x, a, excess) - excess + log(a) / 2 - stirling_error(a)
+    logarithm = log(a) / 2 - deviance(a, x, x - a) - stirling_error(a)
     far = flat_at_infinity(x, exp(logarithm - log(x) - LOG_ROOT_2PI))
     return _if_valid(where(is_below(x, _NEAR_EDGE), near, far), x, a)
 
@@ -56,7 +56,7 @@ def beta_density(a: Entry, b: Entry, x: Entry, y: Entry) -> Entry:
     near = power(scale * gap, own - 1) * exp(logarithm)
 
     excess = b * x - a * y
-    logarithm = a * log_ratio(total * x, a, excess) + b * log_ratio(total * y, b, -excess)
+    logarithm = -deviance(a, total * x, excess) - deviance(b, total * y, -excess)
     logarithm += stirling_error(total) - stirling_error(a) - stirling_error(b)
     far = exp(logarithm + log(a * (b / total)) / 2 - LOG_ROOT_2PI) / (x * y)
     return _if_valid(where(is_below(scale * gap, _NEAR_EDGE), near, far), gap, minimum(a, b))
@@ -72,16 +72,16 @@ def times_density(gap: Entry, density: Entry) -> Entry:
     return zero_at_edge(gap, density, gap * density)
 
 
-def _log_unless_void(x: Entry, density: Entry) -> Entry:
-    """A density that vanishes outweighs any power of this logarithm."""
-    return where(is_at(density, 0), steep_zero(minimum(x, 1)), log(x))
+def _unless_void(logarithm: Entry, x: Entry, density: Entry) -> Entry:
+    """Zero where the density is, since their product tends to 0 though the logarithm diverges."""
+    return where(is_at(density, 0), steep_zero(minimum(x, 1)), logarithm)
 
 
 def _gamma_log_derivative(orders: Orders, a: Entry, x: Entry) -> Entry:
     (order,) = orders
     if order > 1:
         return -polygamma(order - 1, a)
-    return _log_unless_void(x, gamma_density(a, x)) - polygamma(0, a)
+    return _unless_void(log_ratio(x, a, x - a), x, gamma_density(a, x)) - psi_less_log(a)
 
 
 def _beta_log_derivative(orders: Orders, a: Entry, b: Entry, x: Entry, y: Entry) -> Entry:
@@ -92,7 +92,7 @@ def _beta_log_derivative(orders: Orders, a: Entry, b: Entry, x: Entry, y: Entry)
     gap = polygamma_gap(by_a + by_b - 1, own, other)
     if by_a + by_b > 1:
         return gap
-    small = _log_unless_void(point, beta_density(a, b, x, y))
+    small = _unless_void(log(point), point, beta_density(a, b, x, y))
     return where(is_below(point, rest), small, log1p(-rest)) + gap
 
 

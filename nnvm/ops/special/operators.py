@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nnvm._core.graph.node import Entry, Node
 from nnvm._core.graph.values import TensorType
@@ -61,7 +62,7 @@ def is_scipy_ufunc(ufunc: np.ufunc) -> bool:
     return _find_ufunc(ufunc.__name__) is ufunc
 
 
-def special(name: str, *operands: Any) -> Entry:
+def special(name: str, *operands: Entry | ArrayLike) -> Entry:
     """Applies SciPy's ufunc of this name."""
     ufunc = _find_ufunc(name)
     assert ufunc is not None

@@ -23,6 +23,7 @@ _NEGLIGIBLE = -48  # the logarithm of the density, relative to the start
 # One panel spans at most this change of that logarithm, and so many standard deviations.
 _LARGEST_DROP, _MOST_DEVIATIONS = 16, 3
 _SAFE_WIDTH = 2  # or more, where the density is a plain exponential
+_EXPM1_REST = [1 / math.factorial(k) for k in range(2, 10)]  # (expm1(z) - z) / z**2
 
 
 def orders_up_to(orders: Orders) -> list[Orders]:
@@ -62,7 +63,9 @@ class _Bearings(NamedTuple):
 
 
 def _move_gamma(step: Floats, a: Floats, x: Floats) -> _Moved:
-    return _Moved(a * step - x * np.expm1(step), (step,))
+    series = step**2 * np.polynomial.polynomial.polyval(step, _EXPM1_REST)
+    near = (a - x) * step - x * series
+    return _Moved(np.where(np.abs(step) < 0.03, near, a * step - x * np.expm1(step)), (step,))
 
 
 def _gamma_bearings(step: Floats, a: Floats, x: Floats) -> _Bearings:
