@@ -15,7 +15,7 @@ from nnvm.ops.elementwise import astype, copy, stop_gradient
 from nnvm.ops.squares import Sources, is_magnitude, number_in
 from nnvm.ops.views import as_weak
 
-WIDEST_TOLERANCE = 1e-4
+_WIDEST_TOLERANCE, _WIDEST_TO_END_A_LOOP = 1e-4, 1e-3
 _DEEPEST = 4  # of the expressions that are compared, or searched for a tolerance
 _KEEP_VALUE = (ufuncs.positive, astype, copy, as_weak)
 
@@ -36,7 +36,8 @@ class Ties:
     ) -> None:
         self._varies, self._sources_of, self._sees_a_part = varies, sources_of, sees_a_part
         self._places = places or {}
-        self._sides = {x: sides for x in nodes if (sides := self._varying_sides(x))}
+        self._nodes = dict.fromkeys(nodes)
+        self._sides = {x: sides for x in self._nodes if (sides := self._varying_sides(x))}
         self._families: defaultdict[Hashable, dict[Hashable, Kind | None]] = defaultdict(dict)
         if any(_kind(node) is Kind.STEP for node in self._sides):
             for node, sides in self._sides.items():
@@ -48,12 +49,14 @@ class Ties:
         sides = node.op.breaks.sides(node)
         if sides is None or sides[0] is sides[1]:  # `x != x` asks for NaN
             return None
+        if not any(x and (x.node not in self._nodes or self._varies(x)) for x in sides):
+            return None
         is_unreachable = any(x and abs(number_in(x) or 0) == float("inf") for x in sides)
         return None if is_unreachable else sides
 
     def exact_hit(self, node: Node) -> Entry | None:
         """Where the node is exactly at a break that has to be watched."""
-        if (sides := self._sides.get(node)) is None:
+        if (sides := self._sides.get(node)) is None or _kind(node) is Kind.GUARD:
             return None
         if _kind(node) is Kind.POINT or self._is_crowded(node) or self._only_touches(node):
             return _tie(sides)
@@ -61,21 +64,39 @@ class Ties:
         return ufuncs.logical_and(_tie(sides), _tie(self._sides[inner[0]])) if inner else None
 
     def near_hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
-        """Where a comparison finds its value within a tolerance."""
+        """Where a value is within a tolerance, which a comparison or a guard puts around it."""
         first, second = self._sides.get(node, (None, None))
-        if _kind(node) is not Kind.STEP or first is None or second is None:
+        if _kind(node) is Kind.POINT or first is None or second is None:
             return None
         for value, bound in ((first, second), (second, first)):
-            tolerance = self._tolerance_in(bound, _DEEPEST) if self._varies(value) else None
-            if tolerance is None or number_in(tolerance) == 0:
-                continue
-            size = ufuncs.absolute(stop_gradient(value))
-            is_within: Entry = ufuncs.less_equal(size, stop_gradient(bound))
-            if number_in(tolerance) is not None:
-                return is_within
-            if ends_loop or self._is_magnitude(value):
-                return ufuncs.logical_and(is_within, ufuncs.less_equal(tolerance, WIDEST_TOLERANCE))
+            if self._varies(value) and (hit := self._within(node, value, bound, ends_loop)):
+                return hit
         return None
+
+    def _within(self, node: Node, value: Entry, bound: Entry, ends_loop: bool) -> Entry | None:
+        held, number = stop_gradient(value), number_in(bound)
+        widest = _WIDEST_TO_END_A_LOOP if ends_loop else _WIDEST_TOLERANCE
+        if number and _kind(node) is Kind.STEP and 0 < abs(abs(number) - 1) <= widest:
+            # Such as `cosine > 1 - 1e-10`.
+            distance = ufuncs.absolute(held - round(number))
+            return ufuncs.less_equal(distance, abs(abs(number) - 1))
+        tolerance = self._tolerance_in(bound, widest, _DEEPEST)
+        if tolerance is None or number_in(tolerance) == 0:
+            return None
+        is_known, source = number_in(tolerance) is not None, self._unscaled(value).node
+        if _kind(node) is Kind.STEP:
+            is_difference = is_known and source.op is ufuncs.subtract
+            may_vanish = ends_loop or is_difference or self._is_magnitude(value)
+        else:  # A guard such as `norm + 1e-12` stands for the norm.
+            may_vanish = is_known and source.op.traits.is_magnitude
+        if not may_vanish:
+            return None
+        is_within: Entry = ufuncs.less_equal(ufuncs.absolute(held), stop_gradient(bound))
+        return (
+            is_within
+            if is_known
+            else ufuncs.logical_and(is_within, ufuncs.less_equal(tolerance, widest))
+        )
 
     def hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
         return either([self.exact_hit(node), self.near_hit(node, ends_loop)])
@@ -89,16 +110,16 @@ class Ties:
         others = [x for x in self._sides[node] if x and not _is_zero(x)]
         return _kind(node) is Kind.STEP and len(others) == 1 and self._is_magnitude(others[0])
 
-    def _tolerance_in(self, bound: Entry, depth: int) -> Entry | None:
+    def _tolerance_in(self, bound: Entry, widest: float, depth: int) -> Entry | None:
         """The number that makes a bound such as `atol + rtol * abs(b)` small, if one may."""
         node = bound.node
         if (value := number_in(bound)) is not None:
-            return bound if 0 <= value <= WIDEST_TOLERANCE else None
+            return bound if 0 <= value <= widest else None
         if not self._varies(bound) and not bound.shape:
             return bound
         if not depth or node.op not in (ufuncs.add, ufuncs.maximum, ufuncs.multiply):
             return None
-        parts = [self._tolerance_in(x, depth - 1) for x in node.inputs]
+        parts = [self._tolerance_in(x, widest, depth - 1) for x in node.inputs]
         if node.op is not ufuncs.multiply and None in parts:
             return None
         return next((x for x in parts if x and number_in(x) != 0), None)

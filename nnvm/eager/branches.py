@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnvm._core.calls.storage import Storage
 from nnvm._core.eager.recording import RECORDING, Record
 from nnvm._core.graph.source import Source, user_source
-from nnvm.frontend.doubts import only_raises
+from nnvm.frontend.syntax.checks import only_raises
 
 
 class Branch(NamedTuple):

@@ -15,6 +15,7 @@ from nnvm.autodiff.graph_ties import find_sites
 from nnvm.autodiff.reverse_mode import cotangents
 from nnvm.autodiff.ties import either
 from nnvm.frontend.rule_guards import check_unchanged
+from nnvm.frontend.syntax.checks import only_raises
 from nnvm.frontend.trace import Trace
 from nnvm.ir.decomposition import Decomposer
 from nnvm.ir.derivatives import Cotangent, Cotangents
@@ -36,7 +37,9 @@ class Derivation:
     def __init__(
         self, results: Sequence[Entry], xs: Sequence[Entry], decisions: Sequence[Decision] = ()
     ) -> None:
-        self.decisions = [x for x in decisions if find_sites([x.entry], xs)]
+        self.decisions = [
+            x for x in decisions if find_sites([x.entry], xs) and not only_raises(x.source)
+        ]
         decided = [x.entry for x in self.decisions]
         # Truth values leave the step, and may meet the kinks of others.
         sees_a_part = not all(x.type.is_inexact for x in results)

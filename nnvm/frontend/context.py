@@ -465,7 +465,7 @@ class TraceContext(ABC, Generic[ArrayT]):
             held = self._held_entries()
             self._count_decisions(1 + len(held) // _VALUES_OF_A_DECISION)
             value = self.stager.decide(entry, outcome, self.count, held)
-        self.doubts.note_decision(entry, value)
+        self.doubts.note_decision(entry, outcome, value)
         return value
 
     def _count_decisions(self, count: int) -> None:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from nnvm._core.graph.node import Entry
 from nnvm.errors import ArgumentError, ShapeError
+from nnvm.frontend.stages import whole_part
 from nnvm.frontend.traced import Traced
 from nnvm.numpy_api.array_interface import ArrayInterface
 
@@ -49,12 +48,3 @@ class ConvertibleArray(Traced, ArrayInterface):
         if self._is_known:
             return self._concrete().tolist()
         return [row.tolist() for row in self] if self.shape else self.item()
-
-
-def whole_part(value: Any) -> int | str:
-    """The outcome of `int`. An outcome cannot raise, so NaN and the infinities get a name."""
-    number = np.asarray(value).item()
-    try:
-        return int(number)
-    except (ValueError, OverflowError, TypeError):
-        return repr(number)

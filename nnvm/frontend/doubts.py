@@ -5,7 +5,6 @@ again, with what it takes to evaluate the derivatives nearby.
 """
 
 import contextlib
-import linecache
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,13 +14,15 @@ from numpy.typing import ArrayLike, NDArray
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
 from nnvm._core.graph.node import Entry, as_entry
-from nnvm._core.graph.source import Source, user_source
+from nnvm._core.graph.source import user_source
 from nnvm.autodiff.derivative_note import Note
 from nnvm.autodiff.graph_ties import find_sites
 from nnvm.autodiff.reverse_mode import gradients
 from nnvm.autodiff.strong_zeros import strong_zeros
 from nnvm.autodiff.ties import either
 from nnvm.frontend.capture.approach import Restart
+from nnvm.frontend.stages import Outcome, whole_part
+from nnvm.frontend.syntax.checks import only_raises
 from nnvm.ir.regions.statements import Region
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.sources import scalar_value
@@ -68,15 +69,19 @@ class Doubts:
 
     # While the function runs.
 
-    def note_decision(self, entry: Entry, value: ArrayLike) -> None:
-        if entry.type.is_inexact or self._is_constraint or not self._trace.is_differentiating:
+    def note_decision(self, entry: Entry, outcome: Outcome, value: ArrayLike) -> None:
+        if self._is_constraint or not self._trace.is_differentiating:
+            return
+        if outcome is whole_part and entry.type.is_inexact:
+            entry = self._trace.to_primitives(ufuncs.trunc(entry))
+        elif entry.type.is_inexact:
             return
         source = user_source()
-        earlier, outcome = self._latest.get(str(source), (entry, value))
+        earlier, before = self._latest.get(str(source), (entry, value))
         self._latest[str(source)] = entry, value
         # An iteration ends within its tolerance, which is no coincidence.
-        ends_loop = not np.array_equal(value, outcome) and _length(entry) > _length(earlier)
-        self.decisions += [] if ends_loop or only_raises(source) else [Decision(entry, source)]
+        ends_loop = not np.array_equal(value, before) and _length(entry) > _length(earlier)
+        self.decisions += [] if ends_loop else [Decision(entry, source)]
 
     @contextlib.contextmanager
     def checking(self, is_constraint: bool) -> Iterator[None]:
@@ -171,14 +176,6 @@ def are_finite_where_used(note: Note) -> list[Entry]:
     return [ufuncs.logical_not(either(map(any_, faults)) or as_entry(False))] * len(note.results)
 
 
-def only_raises(source: Source | None) -> bool:
-    """By the text of a test's line, for code whose branches are not rewritten."""
-    if source is None:
-        return False
-    own, following = (linecache.getline(source.filename, source.line + n).split() for n in range(2))
-    return own[:1] == ["assert"] or (own[:1] == ["if"] and following[:1] == ["raise"])
-
-
 def _length(entry: Entry) -> int:
     return len(IndexedGraph([entry]).nodes)
 
@@ -187,4 +184,4 @@ def _moving(decisions: Sequence[Decision], xs: Sequence[Entry]) -> list[Decision
     if not decisions:
         return []
     moves = moved_by(IndexedGraph([x.entry for x in decisions]), xs)
-    return [x for x in decisions if x.entry.node in moves]
+    return [x for x in decisions if x.entry.node in moves and not only_raises(x.source)]

@@ -14,7 +14,7 @@ import numpy as np
 from nnvm._core.calls.tape import bits_of
 from nnvm._core.graph.node import Entry
 from nnvm.frontend.context import TraceContext
-from nnvm.frontend.conversions import whole_part
+from nnvm.frontend.stages import whole_part
 from nnvm.frontend.traced import Traced
 from nnvm.frontend.tracer import Tracer
 from nnvm.numpy_api.array_interface import ArrayInterface

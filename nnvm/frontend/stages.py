@@ -9,6 +9,8 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, M
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nnvm._core.calls.dispatch import DEBUG_NANS, Stage
 from nnvm._core.calls.tape import Tape
 from nnvm._core.graph.node import Entry, Fusion, Node
@@ -27,6 +29,15 @@ from nnvm.passes.hopes import Hope
 from nnvm.symbolic.graph import Graph
 
 Outcome = Callable[[Any], Hashable]
+
+
+def whole_part(value: Any) -> int | str:
+    """The outcome of `int`. An outcome cannot raise, so NaN and the infinities get a name."""
+    number = np.asarray(value).item()
+    try:
+        return int(number)
+    except (ValueError, OverflowError, TypeError):
+        return repr(number)
 
 
 class Notes(NamedTuple):

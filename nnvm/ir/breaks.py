@@ -11,6 +11,7 @@ class Kind(enum.Enum):
     KINK = enum.auto()  # It is continuous, and its rule gives the mean of the two sides.
     STEP = enum.auto()  # It jumps, and the point itself belongs to one side.
     POINT = enum.auto()  # The point is a case of its own.
+    GUARD = enum.auto()  # It is smooth, but a tiny number may keep the other side off zero.
 
 
 # The break is where these two are equal. None stands for zero.
@@ -28,7 +29,7 @@ class Break(NamedTuple):
     sides: Callable[[Node], Sides | None] = _operands
 
 
-KINK, STEP, POINT = map(Break, Kind)
+KINK, STEP, POINT = map(Break, (Kind.KINK, Kind.STEP, Kind.POINT))
 
 
 def at_zero_of(position: int, kind: Kind) -> Break:

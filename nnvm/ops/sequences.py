@@ -59,10 +59,12 @@ def _pull_accumulate(given: Cotangent, node: Node, position: int) -> Cotangent:
         return Cotangent(from_the_end(g, "add"), mask)
     if name == "multiply":
         before = concatenate(full_like(_along(x, 1), 1), _along(node, -1), axis=-1)
-        return Cotangent(before * _discounted_sums(g, x), mask)
+        factors = x if mask is None else where(mask, x, 0)  # A dropped NaN must not spread.
+        return Cotangent(before * _discounted_sums(g, factors), mask)
     if name == "logaddexp":
         before = concatenate(_along(node, 1), _along(node, -1), axis=-1)
-        return Cotangent(_share(x, node) * _discounted_sums(g, _share(before, node)), mask)
+        factors = _share(before, node) if mask is None else where(mask, _share(before, node), 0)
+        return Cotangent(_share(x, node) * _discounted_sums(g, factors), mask)
     if name not in ("maximum", "minimum", "fmax", "fmin"):
         raise node.blame(GradientError(f"{name}.accumulate has no derivative"))
     # Each result goes back to the last element that attained it.

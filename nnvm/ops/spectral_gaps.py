@@ -24,6 +24,7 @@ from nnvm.ops.ufuncs import (
     logical_and,
     logical_not,
     logical_or,
+    maximum,
 )
 
 # Of two values themselves. Those that differ by less are one.
@@ -39,7 +40,7 @@ class _Narrow(NamedTuple):
     second: float
 
 
-_IN_DOUBLE, _IN_SINGLE = _Narrow(2e-15, 1e-9, 1e-5), _Narrow(5e-7, 2e-5, 2e-3)
+_IN_DOUBLE, _IN_SINGLE = _Narrow(2e-15, 1e-9, 1e-5), _Narrow(5e-7, 4e-6, 2e-3)
 
 
 class Gaps:
@@ -52,8 +53,12 @@ class Gaps:
         held = stop_gradient(matrix)
         rounded = cast(held, np.dtype(np.complex64 if held.type.is_complex else np.float32))
         is_single = all_(equal(held, rounded), axis=(-2, -1), keepdims=True)
-        pairs = zip(_IN_SINGLE, _IN_DOUBLE, strict=True)
-        self._limits = [as_row(largest) * where(is_single, *pair) for pair in pairs]
+        rounding, first, second = (
+            where(is_single, *x) for x in zip(_IN_SINGLE, _IN_DOUBLE, strict=True)
+        )
+        # The function of a tiny matrix, such as its exponential, may have errors of its own size.
+        scale = maximum(as_row(largest), 1)
+        self._limits = [as_row(largest) * rounding, scale * first, scale * second]
 
     def inverse(self) -> Entry:
         """`1 / (values[j] - values[i])`, and zeros on the diagonal."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.ir import dims
-from nnvm.ir.breaks import KINK, POINT, STEP, Break, Kind, at_zero_of
+from nnvm.ir.breaks import KINK, POINT, STEP, Break, Kind, Sides, at_zero_of
 from nnvm.ir.dependence import Links, ValueOf, is_nonzero, links_where, numbered
 from nnvm.ir.derivatives import Cotangent, Partial
 from nnvm.ir.operator import Access, NodeRule, Operator, Traits
@@ -26,6 +26,8 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 # Each multiplication can add 1 ULP, and the contract allows small integer powers 4.
 _LARGEST_MULTIPLIED_POWER = 5
+_DEEPEST_REPAIR = 4
+_ROUNDED_ZERO = 1e-13  # Over a length below this, the terms of a second derivative may cancel.
 _MAGNITUDE = Traits(is_magnitude=True)
 
 
@@ -51,12 +53,29 @@ def _slope_of_absolute(x: Entry) -> Entry:
 
 def _over_length(x: Entry, length: Entry, operand: Entry) -> Entry:
     """`x / length`. Where the operand makes that zero there is a kink, whose sides cancel."""
-    is_zero = equal(stop_gradient(length), 0)
-    return at_kink(where(is_zero, 0, x / length), operand, is_zero)
+    held = stop_gradient(length)
+    direction = where(equal(held, 0), 0, x / length)
+    return at_kink(direction, operand, less_equal(held, _ROUNDED_ZERO))
 
 
 def _pull_root(g: Entry, x: Entry, y: Entry) -> Entry:
     return _over_length(g * 0.5, y, x) if is_sum_of_squares(x) else g / (2 * y)
+
+
+def _guarded_magnitude(node: Node) -> Sides | None:
+    x, y = node.inputs
+    return (x, y) if x.node.op.traits.is_magnitude or y.node.op.traits.is_magnitude else None
+
+
+def _divisor_behind(node: Node) -> Sides | None:
+    """A test for NaN may be there to repair `0 / 0`."""
+    pending = [(node.inputs[0].node, 0)]
+    for source, depth in pending:
+        if source.op is divide and scalar_value(source.inputs[1]) is None:
+            return source.inputs[1], None
+        if source.op.is_elementwise and depth < _DEEPEST_REPAIR:
+            pending += [(x.node, depth + 1) for x in source.inputs]
+    return None
 
 
 def _hyperbolic_radius(x: Entry) -> Entry:
@@ -179,6 +198,7 @@ add = ufunc(
     np.add,
     _unchanged,
     _unchanged,
+    breaks=Break(Kind.GUARD, _guarded_magnitude),
     on_sizes=lambda x, y: dims.add_dims([x, y]),
     traits=Traits(commutative=True),
     cost=1,
@@ -474,9 +494,7 @@ logical_or = ufunc(
 logical_not: Operator = ufunc(np.logical_not, cost=1, forms=arithmetic.LOGICAL_NOT)
 for _function, _forms in {
     np.logical_xor: arithmetic.LOGICAL_XOR,
-    np.isnan: arithmetic.ISNAN,
     np.isinf: arithmetic.ISINF,
-    np.isfinite: arithmetic.ISFINITE,
     np.invert: arithmetic.INVERT,
     np.bitwise_count: None,
     np.bitwise_and: arithmetic.BITWISE_AND,
@@ -487,5 +505,7 @@ for _function, _forms in {
 }.items():
     ufunc(_function, forms=_forms, cost=2)
 ufunc(np.signbit, breaks=STEP, forms=arithmetic.SIGNBIT, cost=2)
+for _function, _forms in {np.isnan: arithmetic.ISNAN, np.isfinite: arithmetic.ISFINITE}.items():
+    ufunc(_function, breaks=Break(Kind.POINT, _divisor_behind), forms=_forms, cost=2)
 ufunc(np.gcd)
 ufunc(np.lcm)

@@ -286,7 +286,7 @@ def drain(c, x):
         (lambda x: np.where(x > 0, np.log(x), 0) + (x - 1) / (x - 1), "divide", "x - 1"),
         (lambda x: nnvm.scan(drain, 1.5, x)[1], "sqrt", "np.sqrt(level)"),
         (lambda x: nnvm.cond(x[0] > 0, np.arcsin, np.sin, x), "arcsin", "nnvm.cond"),
-        (nnvm.grad(lambda x: np.sum(np.sqrt((x - 1) ** 2))), "multiply", "np.sqrt"),
+        (nnvm.grad(lambda x: np.sum(np.sqrt(x))), "sqrt", "np.sqrt"),
         (lambda x: np.log(x) if x.sum() > 0 else -x, "log", "np.log"),
     ],
 )

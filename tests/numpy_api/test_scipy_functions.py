@@ -258,7 +258,8 @@ def test_the_error_names_a_function_that_is_not_covered():
 def test_eigenvalues_of_a_defective_matrix_have_no_silently_wrong_gradient():
     gradient = nnvm.grad(lambda a: np.sum(linalg.eigvals(a) ** 2).real)
     for defective in ([[1, 1], [0, 1]], [[0, 1], [0, 0]], [[1, 0, 1], [0, 1, 1], [0, 0, 1]]):
-        assert np.isnan(gradient(np.array(defective, float))).all()
+        matrix = np.array(defective, float)
+        assert_allclose(gradient(matrix), 2 * matrix.T, atol=1e-6)
     for matrix in (np.eye(2), np.array([[1, 1e9], [0, 2]]), np.array([[1, 1], [1e-12, 1]])):
         assert_allclose(gradient(matrix), 2 * matrix.T, rtol=1e-8, atol=1e-6)
 

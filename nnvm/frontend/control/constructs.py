@@ -66,9 +66,10 @@ class Constructs:
         self, condition: object, if_true: Side | None, if_false: Side | None, site: Fields
     ) -> Outcome:
         """For one whose side ends in `raise`. Outside a region, that needs no plan."""
-        return self.if_(
-            condition if self._regions.arrays else bool(condition), if_true, if_false, site
-        )
+        if not self._regions.arrays:
+            with self._regions.trace.doubts.checking(True):
+                condition = bool(condition)
+        return self.if_(condition, if_true, if_false, site)
 
     def choose(self, condition: object, if_true: Thunk, if_false: Thunk) -> object:
         truth = self._regions.truth(condition)

@@ -39,7 +39,7 @@ def find_definition(code: CodeType, namespace: Mapping[str, object]) -> Definiti
     for definition in _definitions(_parse_own_lines(code, lines), code):
         if _compiles_to(code, definition, modules) or _compiles_to(code, definition, ()):
             return definition
-    module = _parse("".join(lines), code.co_filename)
+    module = parse("".join(lines), code.co_filename)
     imported = _imported_names(module)
     for definition in _definitions(module, code):
         if _compiles_to(code, definition, imported) or _compiles_to(code, definition, ()):
@@ -93,7 +93,7 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
-def _parse(text: str, filename: str) -> list[ast.stmt]:
+def parse(text: str, filename: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text, filename).body
@@ -109,9 +109,9 @@ def _parse_own_lines(code: CodeType, lines: list[str]) -> list[ast.stmt]:
         last += 1
     text = "".join(lines[first - 1 : last])
     if text[:1].isspace():
-        blocks = _parse("\n" * (first - 2) + "if 1:\n" + text, code.co_filename)
+        blocks = parse("\n" * (first - 2) + "if 1:\n" + text, code.co_filename)
         return [each for block in blocks if isinstance(block, ast.If) for each in block.body]
-    return _parse("\n" * (first - 1) + text, code.co_filename)
+    return parse("\n" * (first - 1) + text, code.co_filename)
 
 
 def _definitions(statements: list[ast.stmt], code: CodeType) -> Iterator[Definition]:

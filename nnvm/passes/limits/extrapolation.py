@@ -12,23 +12,28 @@ Mask = NDArray[np.bool]
 Sizes = NDArray[np.float64]
 
 _SHRINKS = 0.6  # what tends to zero does so at least by this factor with each shorter step
-_LOOSER = 8  # An error of so many tolerances will do, if no other steps do better.
-_FLOOR = 0.1  # of the largest item of a result. The errors of smaller ones count as absolute.
+_LOOSER = 8  # An error of so many allowances will do, if no other steps do better.
+# Of the largest item of a result. The errors of smaller ones count as absolute.
+_TIGHT_FLOOR, _LOOSE_FLOOR = 1e-6, 0.1
 
 
 class Limit(NamedTuple):
-    """For each item. `value` is NaN where the sides diverge or are not defined."""
+    """For each item. `value` is NaN where the sides diverge or are not defined.
+
+    The `tolerance` is relative to the item, and the `allowance` to the largest of its result.
+    """
 
     value: Vector
     error: Sizes
     tolerance: Sizes
+    allowance: Sizes
     sides: Vector  # a row for each
     is_ambiguous: Mask  # It depends on the direction.
 
     @classmethod
     def unknown(cls, length: int) -> "Limit":
-        nothing = np.full((2, length), np.nan)
-        return cls(nothing[0], np.full(length, np.inf), nothing[0], nothing, np.zeros(length, bool))
+        sides, errors = np.full((2, length), np.nan), np.full(length, np.inf)
+        return cls(sides[0], errors, sides[0], sides[0], sides, np.zeros(length, bool))
 
     @property
     def is_precise(self) -> Mask:
@@ -36,7 +41,7 @@ class Limit(NamedTuple):
 
     @property
     def has_converged(self) -> Mask:
-        return self.error <= _LOOSER * self.tolerance
+        return self.error <= _LOOSER * self.allowance
 
     def updated(self, chosen: Mask, other: "Limit") -> "Limit":
         return Limit(*(np.where(chosen, y, x) for x, y in zip(self, other, strict=True)))
@@ -50,26 +55,31 @@ class Extrapolator:
         self.tolerance = precision**0.45
         self._ends = np.cumsum(lengths)
 
-    def _tolerance_for(self, values: Vector) -> Sizes:
+    def _tolerances(self, values: Vector) -> tuple[Sizes, Sizes]:
         sizes = np.where(np.isfinite(values), np.abs(values), 0)
         pairs = zip(self._ends, self._lengths, strict=True)
         largest = [sizes[end - length : end].max(initial=0) for end, length in pairs]
-        tolerance: Sizes = self.tolerance * (sizes + _FLOOR * np.repeat(largest, self._lengths))
-        return tolerance
+        floor = np.repeat(largest, self._lengths)
+        tight, loose = (self.tolerance * (sizes + x * floor) for x in (_TIGHT_FLOOR, _LOOSE_FLOOR))
+        return tight, loose
 
     def confirmed(self, near: Vector, wanted: Mask) -> Limit | None:
         """If one step shows that the rules are right for all those items."""
-        mean = near.mean(axis=0)
-        tolerance = self._tolerance_for(mean)
-        is_right = np.abs(mean - self.at_point) <= 0.1 * tolerance
-        is_right &= np.abs(near[0] - near[1]) <= 1e4 * tolerance
+        mean, gap = near.mean(axis=0), np.abs(near[0] - near[1])
+        tolerance, allowance = self._tolerances(mean)
+        margin = np.minimum(tolerance + 1e-4 * gap, 0.1 * allowance)
+        is_right = (np.abs(mean - self.at_point) <= margin) & (gap <= 1e4 * allowance)
         if not is_right[wanted].all():
             return None
         error = np.where(is_right, 0, np.inf)
-        return Limit(self.at_point, error, tolerance, near, np.zeros_like(wanted))
+        return Limit(self.at_point, error, tolerance, allowance, near, np.zeros_like(wanted))
 
     def estimate(
-        self, rows: Sequence[Vector], order: int, elsewhere: Callable[[], Sequence[Vector]]
+        self,
+        rows: Sequence[Vector],
+        order: int,
+        is_short: bool,
+        elsewhere: Callable[[], Sequence[Vector]],
     ) -> Limit:
         """From the sides at three steps, the shortest first, whose mean has errors of this `order`.
 
@@ -78,24 +88,24 @@ class Extrapolator:
         near, middle, far = rows
         value = _at_zero(near, middle, order).mean(axis=0)
         rougher = _at_zero(middle, far, order).mean(axis=0)
-        error, tolerance = np.abs(value - rougher), self._tolerance_for(value)
+        error, (tolerance, allowance) = np.abs(value - rougher), self._tolerances(value)
         # No relative error is small at zero, nor does a power such as 1.5 extrapolate.
-        for exact in (np.zeros_like(value), self.at_point):
-            distances = [np.abs(x - exact).max(axis=0) for x in rows]
-            is_reached = _tends_to_zero(distances, tolerance)
+        for exact in (np.zeros_like(value), self.at_point) if is_short else ():
+            is_reached = _tends_to_zero([np.abs(x - exact).max(axis=0) for x in rows])
             value, error = np.where(is_reached, exact, value), np.where(is_reached, 0, error)
         value = np.where(np.abs(value - self.at_point) <= tolerance, self.at_point, value)
 
         is_void = _diverges(rows) | ~np.isfinite(error)
         value, error = np.where(is_void, np.nan, value), np.where(is_void, np.inf, error)
-        found = Limit(value, error, tolerance, _at_zero(near, middle, 1), np.zeros_like(is_void))
+        sides, nowhere = _at_zero(near, middle, 1), np.zeros_like(is_void)
+        found = Limit(value, error, tolerance, allowance, sides, nowhere)
         gap, wider = (np.abs(x[0] - x[1]) for x in (near, middle))
-        is_kink = found.has_converged & (gap > _SHRINKS * wider) & (gap > 4 * _LOOSER * tolerance)
+        is_kink = found.has_converged & (gap > _SHRINKS * wider) & (gap > 4 * _LOOSER * allowance)
         if not is_kink.any():
             return found
         near, middle = elsewhere()
         other = _at_zero(near, middle, order).mean(axis=0)
-        agrees = np.abs(other - value) <= 4 * _LOOSER * tolerance
+        agrees = np.abs(other - value) <= 4 * _LOOSER * allowance
         return found._replace(is_ambiguous=is_kink & ~agrees)
 
 
@@ -105,12 +115,12 @@ def _at_zero(near: Vector, far: Vector, order: int) -> Vector:
     return limit
 
 
-def _tends_to_zero(distances: Sequence[Sizes], tolerance: Sizes) -> Mask:
+def _tends_to_zero(distances: Sequence[Sizes]) -> Mask:
     """As a power of the step. Aitken's formula gives what would be left."""
     near, middle, far = distances
     shrinks = (near <= _SHRINKS * middle) & (middle <= _SHRINKS * far)
     left = np.abs(near * far - middle**2) / (far - 2 * middle + near)
-    is_zero: Mask = shrinks & (left <= np.maximum(tolerance, 0.01 * near))
+    is_zero: Mask = shrinks & (left <= 0.01 * near)
     return is_zero
 
 

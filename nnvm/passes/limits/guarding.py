@@ -13,15 +13,20 @@ from nnvm._core.graph.source import Source
 from nnvm.autodiff.graph_ties import Site, total_count
 from nnvm.autodiff.ties import either
 from nnvm.ir.decomposition import Decomposer, cut_subgraph
+from nnvm.ir.regions.derived import Derived
+from nnvm.ir.regions.statements import While, walk
 from nnvm.ir.registry import OPERATORS
 from nnvm.ir.sources import constant
+from nnvm.ir.subgraph import subgraphs_in
+from nnvm.ops.control import while_loop
 from nnvm.ops.elementwise import astype, where
 from nnvm.ops.hazards import is_mark
 from nnvm.ops.products import matmul
 from nnvm.ops.reductions import any_
+from nnvm.ops.region import ZERO
 from nnvm.ops.region_rules import RoutineOperator
 from nnvm.ops.squares import number_in
-from nnvm.ops.ufuncs import add, logical_not, logical_or, multiply, not_equal
+from nnvm.ops.ufuncs import add, logical_not, multiply
 
 
 class Decision(NamedTuple):
@@ -81,7 +86,8 @@ def with_limits(
 
     `feed` gives the entry for an array that each call reads anew.
     """
-    from nnvm.passes.limits.operator import Nearby, limit  # slow to import
+    from nnvm.passes.limits.nearby import Nearby  # slow to import
+    from nnvm.passes.limits.operator import limit
     from nnvm.passes.limits.structure import Structure
 
     primitives = Rewriter(Decomposer().rule)
@@ -93,7 +99,7 @@ def with_limits(
     outline = [*counts, *(x.entry for x in subject.decisions), *subject.values]
     moved = list(dict.fromkeys(subject.xs))
     fixed, is_repeatable = _fixed_operands([*derivatives, *outline], moved)
-    operands = [*moved, *sorted(fixed, key=lambda x: not x.type.is_inexact)]
+    operands = [*moved, *fixed]
     nearby = Nearby(
         cut_subgraph(operands, derivatives),
         cut_subgraph(operands, outline),
@@ -101,12 +107,23 @@ def with_limits(
         [site.source for site in subject.sites],
         [decision.source for decision in subject.decisions],
         is_repeatable,
-        Structure(),
+        Structure(not _iterates(IndexedGraph(outline))),
     )
-    doubt, count = find_doubt(results, ()), total_count(subject.sites)
-    if subject.sites:
-        doubt = logical_or(doubt, not_equal(count, feed(nearby.structure.harmless)))
-    return list(limit(doubt, count, *results, *operands, nearby=nearby).outputs[:-1])
+    harmless = feed(nearby.structure.harmless) if subject.sites else ZERO
+    signs = find_doubt(results, ()), total_count(subject.sites), harmless
+    return list(limit(*signs, *results, *operands, nearby=nearby).outputs[:-1])
+
+
+def _iterates(index: IndexedGraph) -> bool:
+    """Whether it holds a loop that may not end."""
+    for node in index.nodes:
+        routine = node.attrs["body"] if isinstance(node.op, RoutineOperator) else None
+        while isinstance(routine, Derived):
+            routine = routine.base
+        loops = [x for x in walk(routine.body) if isinstance(x, While)] if routine else []
+        if node.op is while_loop or any(x.most_rounds is None for x in loops):
+            return True
+    return any(_iterates(body.index) for body in subgraphs_in(index))
 
 
 def _fixed_operands(outputs: Sequence[Entry], moved: Sequence[Entry]) -> tuple[list[Entry], bool]:

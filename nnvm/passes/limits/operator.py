@@ -1,20 +1,17 @@
 """The node that passes derivatives on, or where they are in doubt, mends them in Python.
 
-Its inputs are the doubt, the count of ties, the usual results and the operands of its bodies. Its
-outputs are the results, and whether any has changed. The axes of the doubt are those of a batch.
+Its first inputs are whether they may hold NaN, the count of ties, and a count that is harmless.
+The usual results and the operands of `Nearby` follow. Its last output tells whether any changed.
 """
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
-from nnvm._core.graph.source import Source
+from nnvm._core.graph.node import Entry, Fusion, Node
 from nnvm._core.graph.values import TensorType
-from nnvm._support.collection import collection_paused
-from nnvm._support.concurrency import cached_property
 from nnvm.autodiff.forward_mode import push_subgraph
 from nnvm.autodiff.reverse_mode import pull_subgraph
 from nnvm.autodiff.strong_zeros import strong_zeros
@@ -22,75 +19,16 @@ from nnvm.ir import work
 from nnvm.ir.derivatives import Cotangent, Cotangents, Joint, Tangents
 from nnvm.ir.operator import Attribute, Operator, Traits
 from nnvm.ir.subgraph import Subgraph
-from nnvm.ops.batch_axis import align, spread
+from nnvm.ops.batch_axis import spread
 from nnvm.ops.elementwise import cast, full_like, where
-from nnvm.ops.kinks import planning_nearby
-from nnvm.ops.reductions import any_
-from nnvm.ops.ufuncs import logical_not
-from nnvm.ops.views import broadcast_to, reshape
-from nnvm.passes.execution import PLANNING
-from nnvm.passes.limits.mending import Mender
-from nnvm.passes.limits.neighbourhood import Array, Outline, Program, Programs, flattened
-from nnvm.passes.limits.structure import Structure
-from nnvm.symbolic.graph import Graph
+from nnvm.ops.reductions import any_, sum_
+from nnvm.ops.region import FALSE, ZERO, integer
+from nnvm.ops.ufuncs import logical_not, logical_or, not_equal
+from nnvm.ops.views import broadcast_to
+from nnvm.passes.limits.nearby import Nearby
+from nnvm.passes.limits.neighbourhood import Array, flattened
 
-
-@dataclasses.dataclass(eq=False)
-class Nearby:
-    """What can be evaluated near the point. It is planned when it is first needed.
-
-    `outline` gives the count at each site, the decisions and the function's values. Its inputs are
-    the first of those of `derivatives`, and the first `moved` of them are differentiated by.
-    """
-
-    derivatives: Subgraph
-    outline: Subgraph
-    moved: int
-    sites: Sequence[Source | None]
-    decisions: Sequence[Source | None]
-    is_repeatable: bool
-    structure: Structure
-
-    @cached_property
-    def mender(self) -> Mender:
-        find, sites, decisions = _planned(self.outline), len(self.sites), len(self.decisions)
-
-        def outline(operands: Sequence[Array]) -> Outline:
-            found = find(operands)
-            counts, values = (
-                np.array(found[:sites], np.int64),
-                flattened(found[sites + decisions :]),
-            )
-            return Outline(counts, found[sites:][:decisions], values)
-
-        programs = Programs(_planned(self.derivatives), outline, self.moved)
-        return Mender(programs, self.sites, self.decisions, self.is_repeatable, self.structure)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        sources = [None] * len(self.sites), [None] * len(self.decisions)
-        return Nearby, (
-            self.derivatives,
-            self.outline,
-            self.moved,
-            *sources,
-            self.is_repeatable,
-            Structure(),
-        )
-
-
-def _planned(body: Subgraph) -> Program:
-    @functools.cache
-    def plan() -> tuple[Callable[[list[Array]], Sequence[Array]], list[int]]:
-        with collection_paused(), planning_nearby(), strong_zeros(True):
-            graph = Graph(body.outputs).apply(PLANNING)
-        positions = {x: n for n, x in enumerate(body.inputs)}
-        return graph.attrs["program"].run, [positions[x] for x in graph.attrs["program_inputs"]]
-
-    def run(operands: Sequence[Array]) -> list[Array]:
-        program, order = plan()
-        return list(program([operands[position] for position in order]))
-
-    return run
+_SIGNS = 3  # the inputs before the results
 
 
 def _as_nearby(value: object) -> Nearby:
@@ -99,125 +37,97 @@ def _as_nearby(value: object) -> Nearby:
     return value
 
 
-def _split(inputs: Sequence[Entry], nearby: Nearby) -> tuple[Sequence[Entry], Sequence[Entry]]:
-    """The usual results and the operands."""
-    end = 2 + len(nearby.derivatives.outputs)
-    return inputs[2:end], inputs[end:]
+def _count_outputs(nearby: Nearby) -> int:
+    return len(nearby.derivatives.outputs) + 1
+
+
+def _first_operand(node: Node) -> int:
+    return _SIGNS + node.num_outputs - 1
 
 
 def _infer(*types: TensorType, nearby: Nearby, context: object) -> list[TensorType]:
-    usual = types[2 : 2 + len(nearby.derivatives.outputs)]
-    return [TensorType(x.shape, x.dtype) for x in (*usual, types[0])]
+    return [TensorType(x.shape, x.dtype) for x in (*nearby.derivatives.outputs, FALSE)]
 
 
-def _mend_arrays(doubt: Array, count: Array, *arrays: Array, nearby: Nearby) -> list[Array]:
-    number, batch = len(nearby.derivatives.outputs), doubt.shape
-    results, changed = list(arrays[:number]), np.zeros(batch, bool)
-    operands = arrays[number:]
-    for member in map(tuple, np.argwhere(doubt)):
-        own = [
-            _member_of(x, member, like)
-            for x, like in zip(operands, nearby.derivatives.inputs, strict=True)
-        ]
-        usual = [x[(*member, ...)] for x in results]
-        if (items := nearby.mender.mend(usual, int(count[member]), own)) is None:
-            continue
-        results = results if changed.any() else [x.copy() for x in results]
-        changed[member] = not np.array_equal(items, flattened(usual), equal_nan=True)
-        parts = np.split(items, np.cumsum([x.size for x in usual])[:-1])
-        for result, part, like in zip(results, parts, usual, strict=True):
-            result[member] = (part if like.dtype.kind == "c" else part.real).reshape(like.shape)
-    return [*results, changed]
-
-
-def _member_of(x: Array, member: tuple[int, ...], like: Entry) -> Array:
-    """In the layout that the plans expect."""
-    sizes = x.shape[: x.ndim - len(like.shape)]
-    index = [n % size for n, size in zip(member[len(member) - len(sizes) :], sizes, strict=True)]
-    member_items: Array = np.require(x[(*index, ...)], np.dtype(like.dtype), ["C", "A"])
-    return member_items
+def _mend_arrays(count: Array, arrays: Sequence[Array], nearby: Nearby) -> list[Array]:
+    end = len(nearby.derivatives.outputs)
+    usual, pairs = arrays[:end], zip(arrays[end:], nearby.derivatives.inputs, strict=True)
+    operands = [np.require(x, np.dtype(like.dtype), ["C", "A"]) for x, like in pairs]
+    items = nearby.mender.mend(usual, int(count), operands)
+    if items is None:
+        return [*usual, np.array(False)]
+    parts = zip(np.split(items, np.cumsum([x.size for x in usual])[:-1]), usual, strict=True)
+    results = [(x if y.dtype.kind == "c" else x.real).reshape(y.shape) for x, y in parts]
+    return [*results, np.array(not np.array_equal(items, flattened(usual), equal_nan=True))]
 
 
 def _lower(node: Node) -> Sequence[Entry]:
-    doubt, count, *rest = node.inputs
-    usual, operands = rest[: node.num_outputs - 1], rest[node.num_outputs - 1 :]
-    return _mend(any_(doubt), *usual, doubt, count, *operands, **node.attrs).outputs
+    (has_nan, count, harmless), end = node.inputs[:_SIGNS], _first_operand(node)
+    doubt = logical_or(has_nan, not_equal(count, harmless))
+    usual, operands = node.inputs[_SIGNS:end], node.inputs[end:]
+    return _mend(doubt, *usual, FALSE, count, *operands, **node.attrs).outputs
 
 
-def _batch(node: Node, inputs: Sequence[Entry], batched: Sequence[bool], size: int) -> Node:
-    nearby, depth, end = node.attrs["nearby"], len(node.inputs[0].shape), node.num_outputs + 1
-    leading = [spread(x, flag, size) for x, flag in zip(inputs[:end], batched, strict=False)]
-    operands = zip(inputs[end:], batched[end:], nearby.derivatives.inputs, strict=True)
-    aligned = [align(x, flag, depth + len(like.shape)) for x, flag, like in operands]
-    return node.with_inputs((*leading, *aligned))
+def _batch(node: Node, inputs: Sequence[Entry], batched: Sequence[bool], size: int) -> list[Entry]:
+    (has_nan, count, harmless), end = inputs[:_SIGNS], _first_operand(node)
+    signs = any_(has_nan), sum_(count) if batched[1] else count * integer(size), harmless
+    usual = [spread(inputs[n], batched[n], size) for n in range(_SIGNS, end)]
+    nearby = node.attrs["nearby"].in_a_batch(batched[end:], size)
+    *results, changed = limit(*signs, *usual, *inputs[end:], nearby=nearby).outputs
+    return [*results, spread(changed, False, size)]
 
 
 # The derivative of a limit is the limit of the derivative.
 
 
-def _per_item(flags: Entry, like: Entry) -> Entry:
-    return reshape(flags, shape=flags.shape + (1,) * (len(like.shape) - len(flags.shape)))
-
-
 def _derived(node: Node, derivatives: Subgraph, extra: Sequence[Entry]) -> Sequence[Entry]:
-    """The limit of other `derivatives`, which take `extra` operands, where this one has changed."""
-    nearby, changed = node.attrs["nearby"], node.outputs[-1]
-    unknown = [
-        broadcast_to(as_entry(x.dtype.type(np.nan)), shape=changed.shape + x.shape)
-        for x in derivatives.outputs
-    ]
-    operands, other = (
-        _split(node.inputs, nearby)[1],
-        dataclasses.replace(nearby, derivatives=derivatives),
+    """The limit of other `derivatives`, which take `extra` operands, if this one has changed."""
+    changed, count = node.outputs[-1], node.inputs[1]
+    nearby = dataclasses.replace(node.attrs["nearby"], derivatives=derivatives)
+    unknown = [broadcast_to(x.dtype.type(np.nan), shape=x.shape) for x in derivatives.outputs]
+    signs, operands = (
+        (changed, where(changed, count, ZERO), ZERO),
+        node.inputs[_first_operand(node) :],
     )
-    return limit(changed, node.inputs[1], *unknown, *operands, *extra, nearby=other).outputs[:-1]
+    return limit(*signs, *unknown, *operands, *extra, nearby=nearby).outputs[:-1]
 
 
 def _pull(node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
     *results, changed = node.outputs
-    seeded, moving = [g is not None for g in given[:-1]], wanted[node.num_outputs + 1 :]
+    given, moving = given[:-1], wanted[_first_operand(node) :]
     with strong_zeros(True):
-        pulled = pull_subgraph(node.attrs["nearby"].derivatives, moving, seeded)
-    seeds = [
-        broadcast_to(cast(g.settled(), y.dtype), shape=y.shape)
-        for g, y in zip(given, results, strict=False)
-        if g
-    ]
+        pulled = pull_subgraph(node.attrs["nearby"].derivatives, moving, list(map(bool, given)))
+    seeded = [(g.settled(), y) for g, y in zip(given, results, strict=True) if g]
+    seeds = [broadcast_to(cast(g, y.dtype), shape=y.shape) for g, y in seeded]
     found = iter(_derived(node, pulled, seeds) if any(moving) else ())
-    pulled_back = [next(found) if is_wanted else None for is_wanted in moving]
-    by_operands = [None if x is None else Cotangent(x, _per_item(changed, x)) for x in pulled_back]
-    by_usual = [g and g.within(logical_not(_per_item(changed, g.value))) for g in given[:-1]]
-    return [None, None, *by_usual, *by_operands]
+    by_usual = [g and g.within(logical_not(changed)) for g in given]
+    by_operands = [Cotangent(next(found), changed) if is_wanted else None for is_wanted in moving]
+    return [*[None] * _SIGNS, *by_usual, *by_operands]
 
 
 def _push(node: Node, tangents: Tangents) -> tuple[Sequence[Entry], Tangents]:
     *results, changed = node.outputs
-    body, moving = node.attrs["nearby"].derivatives, tangents[node.num_outputs + 1 :]
+    body, moving = node.attrs["nearby"].derivatives, tangents[_first_operand(node) :]
     with strong_zeros(True):
-        both = push_subgraph(body, [x is not None for x in moving], [True] * len(results))
+        both = push_subgraph(body, list(map(bool, moving)), [True] * len(results))
     pushed = Subgraph(both.inputs, both.outputs[len(results) :])
     found = _derived(node, pushed, list(filter(None, moving)))
-    usual = [t or full_like(y, 0) for t, y in zip(tangents[2:], results, strict=False)]
-    chosen = [where(_per_item(changed, x), x, y) for x, y in zip(found, usual, strict=True)]
-    return node.outputs, [*chosen, None]
+    usual = [t or full_like(y, 0) for t, y in zip(tangents[_SIGNS:], results, strict=False)]
+    return node.outputs, [*(where(changed, x, y) for x, y in zip(found, usual, strict=True)), None]
 
 
 class _Limit(Operator):
     def depends(self, node: Node, position: int, port: int) -> bool:
-        return position == port + 2 or position > node.num_outputs
-
-
-def _count_outputs(nearby: Nearby) -> int:
-    return len(nearby.derivatives.outputs) + 1
+        return position == _SIGNS + port or position >= _first_operand(node)
 
 
 limit: Operator = _Limit(
     "_limit",
-    inputs=("doubt", "count", "*results_and_operands"),
+    inputs=("has_nan", "count", "harmless", "*results_and_operands"),
     attrs={"nearby": Attribute(_as_nearby)},
     num_outputs=_count_outputs,
     infer=_infer,
-    reference=_mend_arrays,
+    reference=lambda _, count, harmless, *arrays, nearby: _mend_arrays(count, arrays, nearby),
     lower=_lower,
     derivative=Joint(_pull, _push),
     batch=_batch,
@@ -232,18 +142,18 @@ class _Mend(Operator):
         return [(port + 1, port) for port in range(node.num_outputs)]
 
 
-def _mend_in_order(_: Array, *arrays: Array, nearby: Nearby) -> list[Array]:
+def _amend(doubt: Array, *arrays: Array, nearby: Nearby) -> list[Array]:
     end = len(nearby.derivatives.outputs)
-    return _mend_arrays(*arrays[end : end + 2], *arrays[:end], *arrays[end + 2 :], nearby=nearby)
+    return _mend_arrays(arrays[end + 1], [*arrays[:end], *arrays[end + 2 :]], nearby)
 
 
 _mend = _Mend(
     "_mend",
-    inputs=("is_any_in_doubt", "*results_doubt_count_and_operands"),
+    inputs=("doubt", "*outputs_count_and_operands"),
     attrs={"nearby": Attribute(_as_nearby)},
     num_outputs=_count_outputs,
-    infer=lambda _, *types, nearby, context: types[: _count_outputs(nearby)],
-    kernel=lambda node: work.Amend(functools.partial(_mend_in_order, **node.attrs)),
+    infer=_infer,
+    kernel=lambda node: work.Amend(functools.partial(_amend, **node.attrs)),
     fusion=Fusion.OPAQUE,
     traits=Traits(reads_context=True, overwrites=True),
     doc="What `_limit` becomes. Without a doubt, it takes no time.",
