@@ -15,7 +15,10 @@ from nnvm.ops.elementwise import astype, copy, stop_gradient
 from nnvm.ops.squares import Sources, is_magnitude, number_in
 from nnvm.ops.views import as_weak
 
-_WIDEST_TOLERANCE, _WIDEST_TO_END_A_LOOP = 1e-4, 1e-3
+# The second is for what can only be a tolerance: that of a loop, or a sum as in `isclose`.
+_WIDEST_BOUND, _WIDEST_TOLERANCE = 1e-4, 1e-3
+# An iteration from so many tolerances away has too few rounds for its derivative to converge.
+_WARM_START, _WIDEST_WARM_START = 1e4, 1e-6
 _DEEPEST = 4  # of the expressions that are compared, or searched for a tolerance
 _KEEP_VALUE = (ufuncs.positive, astype, copy, as_weak)
 
@@ -75,7 +78,7 @@ class Ties:
 
     def _within(self, node: Node, value: Entry, bound: Entry, ends_loop: bool) -> Entry | None:
         held, number = stop_gradient(value), number_in(bound)
-        widest = _WIDEST_TO_END_A_LOOP if ends_loop else _WIDEST_TOLERANCE
+        widest = _WIDEST_TOLERANCE if ends_loop or bound.node.op is ufuncs.add else _WIDEST_BOUND
         if number and _kind(node) is Kind.STEP and 0 < abs(abs(number) - 1) <= widest:
             # Such as `cosine > 1 - 1e-10`.
             distance = ufuncs.absolute(held - round(number))
@@ -91,12 +94,17 @@ class Ties:
             may_vanish = is_known and source.op.traits.is_magnitude
         if not may_vanish:
             return None
-        is_within: Entry = ufuncs.less_equal(ufuncs.absolute(held), stop_gradient(bound))
-        return (
-            is_within
-            if is_known
-            else ufuncs.logical_and(is_within, ufuncs.less_equal(tolerance, widest))
-        )
+        reach = stop_gradient(bound)
+        if self._sees_a_part and tolerance is bound and not is_known:
+            centre = ufuncs.minimum(ufuncs.maximum(ufuncs.rint(reach), -1), 1)
+            held = held - centre
+            reach = tolerance = ufuncs.absolute(reach - centre)
+        if ends_loop:
+            reach = ufuncs.maximum(reach, ufuncs.minimum(reach * _WARM_START, _WIDEST_WARM_START))
+        is_within: Entry = ufuncs.less_equal(ufuncs.absolute(held), reach)
+        if not is_known:
+            is_within = ufuncs.logical_and(is_within, ufuncs.less_equal(tolerance, widest))
+        return is_within
 
     def hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
         return either([self.exact_hit(node), self.near_hit(node, ends_loop)])
@@ -203,6 +211,17 @@ def _tie(sides: Sides) -> Entry:
     first, second = (as_entry(0) if x is None else stop_gradient(x) for x in sides)
     tie: Entry = ufuncs.equal(first, second)
     return tie
+
+
+def guarded_quotients(nodes: Iterable[Node], varies: Callable[[Entry], bool]) -> list[Entry]:
+    """Where zero is divided by next to nothing. A guard or a repair may lie outside the nodes."""
+    hits = []
+    for node in nodes:
+        if node.op is ufuncs.divide and all(map(varies, node.inputs)):
+            above, below = map(stop_gradient, node.inputs)
+            is_tiny = ufuncs.less_equal(ufuncs.absolute(below), _WIDEST_BOUND)
+            hits.append(ufuncs.logical_and(ufuncs.equal(above, 0), is_tiny))
+    return hits
 
 
 def either(masks: Iterable[Entry | None]) -> Entry | None:

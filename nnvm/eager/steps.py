@@ -13,7 +13,7 @@ from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm._core.graph.rewrite import Rewriter
 from nnvm.autodiff.graph_ties import find_sites
 from nnvm.autodiff.reverse_mode import cotangents
-from nnvm.autodiff.ties import either
+from nnvm.autodiff.ties import either, guarded_quotients
 from nnvm.frontend.rule_guards import check_unchanged
 from nnvm.frontend.syntax.checks import only_raises
 from nnvm.frontend.trace import Trace
@@ -44,7 +44,8 @@ class Derivation:
         # Truth values leave the step, and may meet the kinks of others.
         sees_a_part = not all(x.type.is_inexact for x in results)
         sites = find_sites([*results, *decided], xs, sees_a_part=sees_a_part)
-        flag = either(any_(site.hits) for site in sites)
+        hits = [site.hits for site in sites]
+        flag = either(map(any_, [*hits, *_quotients_in(results, xs)]))
         self.has_met_tie = flag and Rewriter(Decomposer().rule)(flag)
         watched = [*decided, *filter(None, [self.has_met_tie])]
         self.ports, self.index = list(results), IndexedGraph([*results, *watched])
@@ -90,6 +91,13 @@ class Derivation:
         for entry in sorted(values, key=self.index.entry_id):
             substitute.override(entry, values[entry])
         return [entry and substitute(decompose(entry)) for entry in flatten_cotangents(found)]
+
+
+def _quotients_in(results: Sequence[Entry], xs: Sequence[Entry]) -> list[Entry]:
+    """Only one that is a result can meet the guard or the repair of another step."""
+    index = IndexedGraph(results)
+    varying = find_varying(index, xs)
+    return guarded_quotients([x.node for x in results], lambda x: bool(varying[index.entry_id(x)]))
 
 
 def _variable_like(entry: Entry, dtype: type | None = None) -> Node:

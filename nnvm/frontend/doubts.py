@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, as_entry
+from nnvm._core.graph.node import Entry, Op, as_entry
 from nnvm._core.graph.source import user_source
 from nnvm.autodiff.derivative_note import Note
 from nnvm.autodiff.graph_ties import find_sites
@@ -48,7 +48,7 @@ class Doubts:
         self._trace = trace
         self.checks: list[Entry] = []
         self.decisions: list[Decision] = []
-        self._latest: dict[str, tuple[Entry, ArrayLike]] = {}  # the decision at each line
+        self._latest: dict[tuple[str, Op], tuple[Entry, ArrayLike]] = {}  # of each test
         self._origins: dict[Entry, Sequence[Entry]] = {}  # the values that a derivative is of
         self._has_hoped = self._is_for_later = self._is_constraint = False
 
@@ -76,12 +76,18 @@ class Doubts:
             entry = self._trace.to_primitives(ufuncs.trunc(entry))
         elif entry.type.is_inexact:
             return
-        source = user_source()
-        earlier, before = self._latest.get(str(source), (entry, value))
-        self._latest[str(source)] = entry, value
-        # An iteration ends within its tolerance, which is no coincidence.
-        ends_loop = not np.array_equal(value, before) and _length(entry) > _length(earlier)
-        self.decisions += [] if ends_loop else [Decision(entry, source)]
+        decision = Decision(entry, user_source())
+        if not (entry.dtype == bool and self._ends_loop(decision, value)):
+            self.decisions.append(decision)
+
+    def _ends_loop(self, decision: Decision, value: ArrayLike) -> bool:
+        """An iteration ends within its tolerance, which is no coincidence."""
+        entry = decision.entry
+        # All the tests inside a call of SciPy have one line of the user's.
+        test = str(decision.source), entry.node.op
+        earlier, before = self._latest.get(test, (entry, value))
+        self._latest[test] = entry, value
+        return not np.array_equal(value, before) and _length(entry) > _length(earlier)
 
     @contextlib.contextmanager
     def checking(self, is_constraint: bool) -> Iterator[None]:

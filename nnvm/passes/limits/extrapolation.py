@@ -15,6 +15,7 @@ _SHRINKS = 0.6  # what tends to zero does so at least by this factor with each s
 _LOOSER = 8  # An error of so many allowances will do, if no other steps do better.
 # Of the largest item of a result. The errors of smaller ones count as absolute.
 _TIGHT_FLOOR, _LOOSE_FLOOR = 1e-6, 0.1
+_MANY = 64  # items
 
 
 class Limit(NamedTuple):
@@ -63,6 +64,16 @@ class Extrapolator:
         tight, loose = (self.tolerance * (sizes + x * floor) for x in (_TIGHT_FLOOR, _LOOSE_FLOOR))
         return tight, loose
 
+    def _without_luck(self, errors: Sizes, tolerances: Sizes) -> Sizes:
+        """Among many items, some estimates agree by chance at steps that are poor for others."""
+        errors = errors.copy()
+        for end, length in zip(self._ends, self._lengths, strict=True):
+            part, allowed = errors[end - length : end], tolerances[end - length : end]
+            is_known = np.isfinite(part)
+            if is_known.sum() >= _MANY and np.mean((part > allowed)[is_known]) > 0.1:
+                np.maximum(part, np.quantile(part[is_known], 0.9), out=part)
+        return errors
+
     def confirmed(self, near: Vector, wanted: Mask) -> Limit | None:
         """If one step shows that the rules are right for all those items."""
         mean, gap = near.mean(axis=0), np.abs(near[0] - near[1])
@@ -90,7 +101,8 @@ class Extrapolator:
         rougher = _at_zero(middle, far, order).mean(axis=0)
         error, (tolerance, allowance) = np.abs(value - rougher), self._tolerances(value)
         # No relative error is small at zero, nor does a power such as 1.5 extrapolate.
-        for exact in (np.zeros_like(value), self.at_point) if is_short else ():
+        is_plausible = np.abs(value - self.at_point) <= error
+        for exact in (np.where(is_plausible, self.at_point, 0), self.at_point) if is_short else ():
             is_reached = _tends_to_zero([np.abs(x - exact).max(axis=0) for x in rows])
             value, error = np.where(is_reached, exact, value), np.where(is_reached, 0, error)
         value = np.where(np.abs(value - self.at_point) <= tolerance, self.at_point, value)
@@ -98,6 +110,7 @@ class Extrapolator:
         is_void = _diverges(rows) | ~np.isfinite(error)
         value, error = np.where(is_void, np.nan, value), np.where(is_void, np.inf, error)
         sides, nowhere = _at_zero(near, middle, 1), np.zeros_like(is_void)
+        error = self._without_luck(error, tolerance)
         found = Limit(value, error, tolerance, allowance, sides, nowhere)
         gap, wider = (np.abs(x[0] - x[1]) for x in (near, middle))
         is_kink = found.has_converged & (gap > _SHRINKS * wider) & (gap > 4 * _LOOSER * allowance)

@@ -61,12 +61,23 @@ class Mender:
             if left < count:
                 raise _error(self._moved_site(around), "an impure operator would have to run again")
             return None
-        if left == count and ignores_tiny_items(around):
-            around = around.coarser()
-        given, terrain = flattened(usual), Terrain(around, left)
-        if not has_nan and _lies_between_sides(given, terrain):
-            return None
-        lengths = [x.size for x in usual]
+        given, lengths = flattened(usual), [x.size for x in usual]
+        if left < count or not ignores_tiny_items(around):
+            return self._mended(given, lengths, around, count, left)
+        items = self._mended(given, lengths, around.coarser(), count, left)
+        if np.isnan(items).any():  # Those items may be small in earnest.
+            items = np.where(
+                np.isnan(items), self._mended(given, lengths, around, count, left), items
+            )
+        return items
+
+    def _mended(
+        self, given: Vector, lengths: Sequence[int], around: Neighbourhood, count: int, left: int
+    ) -> Vector:
+        """Of the `count` of ties, so many are `left` nearby."""
+        terrain = Terrain(around, left)
+        if not np.isnan(given).any() and _lies_between_sides(given, terrain):
+            return given
         items, is_decided = self._from_limit(given, lengths, terrain, left < count)
         if is_decided or (calm := without_jumps(around)) is None:
             return items

@@ -44,6 +44,10 @@ GRADIENTS = {
     "copysign": (lambda x: np.sum(np.copysign(np.tanh(abs(x)), x)), 1),
     "two halves": (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, x, 0)), 1),
     "floor and ceil": (interpolated, 3),
+    "floor under a norm": (lambda v: np.tanh(norm(v)) * v[0] / np.maximum(norm(v), 1e-8), [1, 0]),
+    "guarded norm": (lambda v: np.tanh(norm(v)) * v[0] / (norm(v) + 1e-12), [1, 0]),
+    "repaired NaN": (lambda x: np.sum(np.nan_to_num(np.expm1(x) / x, nan=1.0)), 0.5),
+    "cosine near 1": (lambda x: np.sum(np.where(np.cos(x) > 1 - 1e-10, 0, np.sin(x))), 1),
     "root at its edge": (lambda x: np.sum(np.cos(np.sqrt(x))), -0.5),
 }
 HESSIANS = {
@@ -74,6 +78,37 @@ def test_hessian_at_zero(case, way):
 def test_zero_has_no_scale(width):
     found = nnvm.hessian(lambda v: np.exp(-((norm(v) / width) ** 2)))(ZEROS)
     assert_allclose(found * width**2, -2 * IDENTITY, atol=1e-6)
+
+
+def test_a_distance_that_is_zero_but_for_rounding():
+    def matern(x):
+        return (1 + norm(x - 0.3)) * np.exp(-norm(x - 0.3))
+
+    assert_allclose(nnvm.hessian(matern)(np.array([0.1 + 0.2, 0.7 - 0.4])), -IDENTITY, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "point", "expected"),
+    [
+        (lambda p: exprel(p[0]) + np.floor(p[1]), [0, 1], [0.5, 0]),
+        (lambda p: exprel(p[0]) + np.where(p[1] >= 1, 2 * p[1], 0), [0, 1], [0.5, 2]),
+        (lambda p: exprel(p[0]) + p[1] ** 2.5 + (1 - p[2]) ** 2.5, [0, 0, 1], [0.5, 0, 0]),
+        (lambda p: exprel(p[0]) * p[1] * 1e9, [0, 1e-9], [0.5, 1e9]),
+    ],
+)
+def test_a_jump_a_bound_or_the_units_of_another_argument_hide_no_tie(function, point, expected):
+    assert_allclose(nnvm.grad(function)(np.array(point, float)), expected, rtol=1e-6, atol=1e-9)
+
+
+def test_a_cutoff_in_another_call_hides_no_tie():
+    def loss(x):
+        weight = np.exp(-(x[0] ** 2))
+        return np.where(weight < 1e-12, 0, weight) + exprel(x[1])
+
+    gradient, points = nnvm.grad(loss), np.array([[9.0, 1], [0, 0]])
+    gradient(points[0])
+    for found in (gradient(points[1]), nnvm.vmap(gradient)(points)[1]):
+        assert_allclose(found, [0, 0.5], atol=1e-7)
 
 
 @pytest.mark.parametrize("way", COMPILED_TWICE)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from derivative_ways import COMPILED, COMPILED_TWICE, by_eager
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import nnvm
 from nnvm.errors import GradientError
@@ -104,6 +105,12 @@ def test_a_loose_tolerance_is_an_error_that_names_the_line():
         nnvm.grad(fixed_point)(ONE, 1e-5)
 
 
+@pytest.mark.parametrize("offset", [1e-11, 1e-9])
+@pytest.mark.parametrize("root", [fixed_point, fixed_point_in_while_loop])
+def test_an_iteration_that_starts_a_few_rounds_from_its_answer(root, offset):
+    assert_allclose(nnvm.grad(root)(ONE + offset), [0.5], rtol=1e-6)
+
+
 def rotated(w):
     point, angle = np.array([1.0, 0, 0]), np.linalg.norm(w)
     if angle < 1e-8:
@@ -120,18 +127,19 @@ def test_a_rotation_by_nothing(start):
 
 
 class Cached:
-    def __init__(self):
-        self.z = self.w = np.zeros(2)
+    def __init__(self, tolerance):
+        self.z, self.w, self.tolerance = np.zeros(2), np.zeros(2), tolerance
 
     def __call__(self, z):
-        if not np.allclose(z, self.z):
+        if not np.allclose(z, self.z, self.tolerance):
             self.z, self.w = z.copy(), np.sin(z)
         return self.w.sum()
 
 
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-3])
 @pytest.mark.parametrize("offset", [0, 1e-9])
-def test_a_cache_hit(offset):
-    cached, z = Cached(), np.array([1.0, 2])
+def test_a_cache_hit(offset, tolerance):
+    cached, z = Cached(tolerance), np.array([1.0, 2])
     cached(z)
     assert_allclose(nnvm.grad(cached)(z + offset), np.cos(z), rtol=1e-6)
 
@@ -146,6 +154,21 @@ def test_a_branch_that_python_took_is_an_error_that_names_the_line(way):
     assert_allclose(way(described, 4 * ONE), [0.25])
     with pytest.raises(GradientError, match=r'(?s)left to Python.*kind = "unit"'):
         way(described, ONE)
+
+
+def test_equal_whole_parts_that_python_took_are_an_error():
+    def interpolated(x):
+        low, high = int(np.floor(x)), int(np.ceil(x))
+        return [0.0, 3.0][low] + (x - low) * ([0.0, 3.0][high] - [0.0, 3.0][low])
+
+    with pytest.raises(GradientError, match="np.ceil"):
+        nnvm.grad(interpolated)(1.0)
+
+
+@pytest.mark.parametrize("x", [1.0, np.ones(2)])
+def test_a_special_shape_of_a_distribution_is_an_error(x):
+    with pytest.raises(GradientError, match="genpareto"):
+        nnvm.grad(lambda shape: np.sum(stats.genpareto.logpdf(x, shape)))(0.0)
 
 
 def test_a_cache_hit_on_eager_arrays_is_an_error():
@@ -170,6 +193,15 @@ def entropy(p):
 @pytest.mark.parametrize("way", [COMPILED[0], by_eager])
 def test_a_check_of_the_arguments_is_no_branch(way):
     assert_allclose(way(entropy, np.full(2, 0.5)), np.log(2) - 1)
+
+
+@pytest.mark.parametrize("way", [COMPILED[0], by_eager])
+def test_nor_is_a_check_on_the_line_of_its_error(way):
+    def purity(p):
+        if abs(p.sum() - 1) > 1e-9: raise ValueError("it is not normalised")  # noqa: E701 # fmt: skip
+        return p @ p
+
+    assert_allclose(way(purity, np.array([0.3, 0.7])), [0.6, 1.4])
 
 
 def test_a_comparison_of_a_held_value_takes_the_branch_as_it_is():

@@ -112,6 +112,35 @@ def test_a_large_matrix_and_a_small_argument():
     assert_allclose(slope(0.0), 0.5 / np.sqrt(1e9), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("derivative", "scale", "tolerance"),
+    [(nnvm.grad, 1e-15, 1e-7), (nnvm.hessian, 1e-9, 1e-6), (nnvm.grad, np.float32(1e-7), 1e-3)],
+)
+def test_a_tiny_matrix_is_as_good_as_tied(derivative, scale, tolerance):
+    weights = np.random.default_rng(0).normal(size=(3, 3)).astype(np.asarray(scale).dtype)
+
+    def by_vectors(a):
+        w, v = eigh(a + a.T)
+        return np.sum(weights * ((v * np.exp(w)) @ v.T))
+
+    def by_series(a):
+        return np.sum(weights * (a + a.T + (a + a.T) @ (a + a.T) / 2))
+
+    expected = derivative(by_series)(scale * weights)
+    assert_allclose(derivative(by_vectors)(scale * weights), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_item_of_a_large_gradient_is_off_by_chance(seed):
+    rng, turn = np.random.default_rng(seed), ortho_group.rvs(60, random_state=seed)
+    weights, values = rng.normal(size=(60, 60)), np.r_[1, 1, rng.uniform(0.1, 3, 58)]
+    sums = np.sqrt(values)[:, None] + np.sqrt(values)
+    expected = turn @ (turn.T @ (weights + weights.T) @ turn / sums) @ turn.T / 2
+    gradient = nnvm.grad(lambda a: np.sum(weights * square_root((a + a.T) / 2)))
+    found = gradient((turn * values @ turn.T).astype(np.float32))
+    assert_allclose(found, expected, atol=2e-3 * abs(expected).max())
+
+
 def test_a_result_that_depends_on_the_basis_is_nan():
     assert np.isnan(nnvm.grad(lambda t: eigh(np.eye(3) + t * COUPLING)[1][0, 0] ** 2)(0.0))
     assert np.isnan(nnvm.grad(lambda a: rotation(a)[1, 1])(np.diag([1.0, 0, 0]))).any()

@@ -32,6 +32,7 @@ CASES = {
     "delete": (lambda k: np.sum(np.delete((k * GAPPY) ** 2, 2)), [1], [10]),
     "product": (lambda w: np.sum((TALL @ (w[:, None] * np.ones(20)))[:-1]), [1, 1], [80, 120]),
     "convolution": (lambda k: np.sum(np.convolve(np.r_[1, GAPPY], k)[:3]), [1, 1], [4, 2]),
+    "running product": (lambda k: np.sum(np.cumprod(k * GAPPY)[:2]), [1], [5]),
     "pairs": (pair_energy, [0, 0, 1, 0], [1, 0, -1, 0]),
     "pairs by hand": (pair_energy_by_hand, [0, 0, 1, 0], [1, 0, -1, 0]),
     "zero weight": (
