@@ -78,6 +78,12 @@ def _divisor_behind(node: Node) -> Sides | None:
     return None
 
 
+def _distance_from_one(node: Node) -> Sides:
+    """Less its rounding. A clip that mends that would hide the infinite slope there."""
+    rounding = 8 * float(np.finfo(node.dtype).eps)
+    return maximum(absolute(absolute(node.inputs[0]) - 1) - rounding, 0), None
+
+
 def _hyperbolic_radius(x: Entry) -> Entry:
     return sqrt(1 + 1j * x) * sqrt(1 - 1j * x) if x.type.is_complex else hypot(x, 1)
 
@@ -414,15 +420,18 @@ cos: Operator = ufunc(
 tan = ufunc(
     np.tan, lambda g, x, y: g * (1 + square(y)), cost=14, forms=Forms(floats=trigonometry.tan)
 )
+_ENDS_AT_ONE = Break(Kind.POINT, _distance_from_one)
 arcsin = ufunc(
     np.arcsin,
     lambda g, x, y: g / sqrt((1 - x) * (1 + x)),
+    breaks=_ENDS_AT_ONE,
     cost=16,
     forms=Forms(floats=trigonometry.arcsin),
 )
 arccos = ufunc(
     np.arccos,
     lambda g, x, y: -(g / sqrt((1 - x) * (1 + x))),
+    breaks=_ENDS_AT_ONE,
     cost=16,
     forms=Forms(floats=trigonometry.arccos),
 )
@@ -445,7 +454,7 @@ tanh = ufunc(
     np.tanh, lambda g, x, y: g * _squared_sech(x), cost=12, forms=Forms(floats=exponentials.tanh)
 )
 arcsinh = ufunc(np.arcsinh, lambda g, x, y: g / _hyperbolic_radius(x))
-arccosh = ufunc(np.arccosh, lambda g, x, y: g / (sqrt(x - 1) * sqrt(x + 1)))
+arccosh = ufunc(np.arccosh, lambda g, x, y: g / (sqrt(x - 1) * sqrt(x + 1)), breaks=_ENDS_AT_ONE)
 arctanh = ufunc(np.arctanh, lambda g, x, y: g / ((1 - x) * (1 + x)))
 ufunc(np.deg2rad, _scaled(math.pi / 180))
 ufunc(np.radians, _scaled(math.pi / 180))

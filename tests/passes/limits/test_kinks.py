@@ -80,6 +80,24 @@ def test_zero_has_no_scale(width):
     assert_allclose(found * width**2, -2 * IDENTITY, atol=1e-6)
 
 
+def test_an_angle_whose_cosine_is_clipped_for_its_rounding():
+    curvature = nnvm.hessian(lambda v, c: np.arccos(np.clip(v @ c / norm(v) / norm(c), -1, 1)) ** 2)
+    for c in np.random.default_rng(0).normal(size=(20, 3)):
+        across = np.eye(3) - np.outer(c, c) / (c @ c)
+        assert_allclose(curvature(c, c) * (c @ c), 2 * across, atol=1e-6)
+
+
+def test_angles_of_directions_with_themselves():
+    def energy(p):
+        u = p / norm(p, axis=1, keepdims=True)
+        return np.sum(np.exp(-(np.arccos(np.clip(u @ u.T, -1, 1)) ** 2)))
+
+    gradient = nnvm.grad(energy)
+    for p, d in np.random.default_rng(0).normal(size=(30, 2, 8, 3)):
+        expected = (energy(p + 1e-5 * d) - energy(p - 1e-5 * d)) / 2e-5
+        assert_allclose(np.sum(gradient(p) * d), expected, atol=1e-6)
+
+
 def test_a_distance_that_is_zero_but_for_rounding():
     def matern(x):
         return (1 + norm(x - 0.3)) * np.exp(-norm(x - 0.3))
