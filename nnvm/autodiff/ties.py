@@ -215,7 +215,7 @@ def _tie(sides: Sides) -> Entry:
 
 def guarded_quotients(nodes: Iterable[Node], varies: Callable[[Entry], bool]) -> list[Entry]:
     """Where zero is divided by next to nothing. A guard or a repair may lie outside the nodes."""
-    hits = []
+    hits: list[Entry] = []
     for node in nodes:
         if node.op is ufuncs.divide and all(map(varies, node.inputs)):
             above, below = map(stop_gradient, node.inputs)

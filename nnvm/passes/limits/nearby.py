@@ -61,7 +61,9 @@ class Nearby:
 
             def build(*inputs: Entry) -> list[Entry]:
                 shared = [y if not flag else x for (x, flag), y in zip(pairs, inputs, strict=True)]
-                stacks = {x: y for (x, flag), y in zip(pairs, inputs, strict=True) if flag}
+                stacks: dict[Entry, Entry] = {
+                    x: y for (x, flag), y in zip(pairs, inputs, strict=True) if flag
+                }
                 outputs = body(*shared)
                 found = zip(outputs, batch_graph(outputs, stacks, size), strict=True)
                 return [stack or spread(single, False, size) for single, stack in found]

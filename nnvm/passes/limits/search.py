@@ -76,7 +76,8 @@ class Search:
         return ~self._is_roughly_zero(self.best.error)
 
     def _is_roughly_zero(self, errors: Sizes) -> Mask:
-        return errors <= self.best.allowance * (_ROUGH / self._extrapolator.tolerance)
+        is_small: Mask = errors <= self.best.allowance * (_ROUGH / self._extrapolator.tolerance)
+        return is_small
 
     def _visit(self, step: float) -> bool:
         """Whether it has helped."""

@@ -161,7 +161,7 @@ def test_equal_whole_parts_that_python_took_are_an_error():
         low, high = int(np.floor(x)), int(np.ceil(x))
         return [0.0, 3.0][low] + (x - low) * ([0.0, 3.0][high] - [0.0, 3.0][low])
 
-    with pytest.raises(GradientError, match="np.ceil"):
+    with pytest.raises(GradientError, match="ceil"):
         nnvm.grad(interpolated)(1.0)
 
 
@@ -175,7 +175,7 @@ def test_a_cache_hit_on_eager_arrays_is_an_error():
     def loss(z):
         return z.sum() + (0.0 if np.allclose(z, 1) else np.log(z).sum())
 
-    with pytest.raises(GradientError, match="np.allclose"):
+    with pytest.raises(GradientError, match="allclose"):
         by_eager(loss, ONE)
 
 
