@@ -8,6 +8,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
+import numpy as np
+
 from nnvm._core.graph.node import Entry, Fusion, Node, as_entry
 from nnvm.ir.breaks import Kind, Sides
 from nnvm.ops import ufuncs
@@ -19,6 +21,7 @@ from nnvm.ops.views import as_weak
 _WIDEST_BOUND, _WIDEST_TOLERANCE = 1e-4, 1e-3
 # An iteration from so many tolerances away has too few rounds for its derivative to converge.
 _WARM_START, _WIDEST_WARM_START = 1e4, 1e-6
+_FAR_FROM_BOUND = 1e3
 _DEEPEST = 4  # of the expressions that are compared, or searched for a tolerance
 _KEEP_VALUE = (ufuncs.positive, astype, copy, as_weak)
 
@@ -68,13 +71,14 @@ class Ties:
 
     def near_hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
         """Where a value is within a tolerance, which a comparison or a guard puts around it."""
+        hits = (self._within(node, *pair, ends_loop) for pair in self._values_and_bounds(node))
+        return next(filter(None, hits), None)
+
+    def _values_and_bounds(self, node: Node) -> list[tuple[Entry, Entry]]:
         first, second = self._sides.get(node, (None, None))
         if _kind(node) is Kind.POINT or first is None or second is None:
-            return None
-        for value, bound in ((first, second), (second, first)):
-            if self._varies(value) and (hit := self._within(node, value, bound, ends_loop)):
-                return hit
-        return None
+            return []
+        return [(x, y) for x, y in ((first, second), (second, first)) if self._varies(x)]
 
     def _within(self, node: Node, value: Entry, bound: Entry, ends_loop: bool) -> Entry | None:
         held, number = stop_gradient(value), number_in(bound)
@@ -108,6 +112,13 @@ class Ties:
 
     def hit(self, node: Node, ends_loop: bool = False) -> Entry | None:
         return either([self.exact_hit(node), self.near_hit(node, ends_loop)])
+
+    def residual_of(self, test: Node) -> tuple[Entry, Entry] | None:
+        """The size of what a test of convergence bounds, and its bound."""
+        for value, bound in self._values_and_bounds(test):
+            if not test.shape and self._within(test, value, bound, True):
+                return ufuncs.absolute(stop_gradient(value)), stop_gradient(bound)
+        return None
 
     # Values that touch zero without crossing it.
 
@@ -211,6 +222,14 @@ def _tie(sides: Sides) -> Entry:
     first, second = (as_entry(0) if x is None else stop_gradient(x) for x in sides)
     tie: Entry = ufuncs.equal(first, second)
     return tie
+
+
+def has_collapsed(residual: Entry, bound: Entry, earlier: Entry) -> Entry:
+    """Whether it has fallen to its rounding in one round, which its derivative need not have."""
+    fall = float(np.finfo(residual.dtype).eps) ** (2 / 3)
+    is_sudden = ufuncs.less(ufuncs.maximum(residual / fall, bound * _FAR_FROM_BOUND), earlier)
+    collapsed: Entry = ufuncs.logical_and(ufuncs.less_equal(residual, bound), is_sudden)
+    return collapsed
 
 
 def guarded_quotients(nodes: Iterable[Node], varies: Callable[[Entry], bool]) -> list[Entry]:

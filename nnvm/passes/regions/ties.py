@@ -1,14 +1,16 @@
 """Has a region that is being differentiated report the ties that `autodiff.ties` watches."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from nnvm._core.graph.gradient import find_varying
 from nnvm._core.graph.indexed_graph import IndexedGraph
-from nnvm._core.graph.node import Entry, Node
+from nnvm._core.graph.node import Entry, Node, as_entry
 from nnvm.autodiff.graph_ties import Site, has_bodies, sites_in_bodies, total_count
-from nnvm.autodiff.ties import Ties
+from nnvm.autodiff.ties import Ties, either, has_collapsed
 from nnvm.ir.regions.data_flow import DataFlow
 from nnvm.ir.regions.statements import (
     Allocate,
@@ -29,15 +31,25 @@ from nnvm.ir.regions.statements import (
     walk,
 )
 from nnvm.ops import ufuncs
+from nnvm.ops.elementwise import where
 from nnvm.ops.gather import INDEX
 from nnvm.ops.reductions import any_
-from nnvm.ops.region import ZERO, integer, new_index, whole, window_of
+from nnvm.ops.region import ZERO, integer, new_index, new_value, whole, window_of
 from nnvm.ops.views import strided
 from nnvm.passes.hopes import Hope, check_of
 from nnvm.passes.regions.values import nodes_of, own_entries, post_order
 
 _MOST_OUTER_NODES = 64
 _Places = dict[Entry, Entry | tuple[object, ...]]
+
+
+class _Residual(NamedTuple):
+    """Of a solver that may end early at a special point, as conjugate gradients do."""
+
+    size: Entry
+    bound: Entry
+    latest: Buffer
+    spared: Entry  # of as many rounds as there are unknowns
 
 
 def may_have_ties(region: Region) -> bool:
@@ -71,6 +83,13 @@ def _deciding_entries(region: Region) -> list[Entry]:
     statements = [x for x in walk(region.body) if not isinstance(x, Check | Compute)]
     results = [x for result in region.results for x in entries_in(result)]
     return [*(x for statement in statements for x in own_entries(statement)), *results]
+
+
+def _most_unknowns(loop: While) -> int:
+    """The size of the largest array that it carries or writes to."""
+    written = [x.view.buffer for x in walk(loop.body) if isinstance(x, Store)]
+    arrays = [*written, *(join.current for join in loop.joins)]
+    return max((math.prod(x.shape) for x in arrays if x is not None), default=1)
 
 
 def _nearest_nodes(entries: Sequence[Entry]) -> list[Node]:
@@ -115,6 +134,7 @@ class _Watcher:
         nodes = [*_nearest_nodes(list(scalars.values())), *index.nodes]
         self._ties = Ties(nodes, varies, places, self._sources.get)
         self._firsts: dict[Node, Entry] = {}  # where a test of convergence runs for the first time
+        self._residuals: dict[Node, _Residual] = {}
 
     def _survey(self, statement: Statement, places: _Places, given: Mapping[Target, Entry]) -> None:
         if isinstance(statement, Load):
@@ -158,6 +178,10 @@ class _Watcher:
         joins.append(Join(new_index(), ZERO, rounds + integer(1), rounds))
         for test in self._exit_tests(statement):
             self._firsts[test] = ufuncs.equal(rounds, integer(self._first_round(test, joins)))
+            if (pair := self._ties.residual_of(test)) and (size := _most_unknowns(statement)) > 1:
+                latest = Buffer(pair[0].dtype, ())
+                self._residuals[test] = _Residual(*pair, latest, integer(size) - rounds)
+                before.append(Allocate(latest, as_entry(latest.dtype.type(0))))
         test_block = self.block(statement.test, [statement.condition], inside)
         return statement.with_blocks(
             [test_block, self.block(statement.body, seconds, inside)], joins
@@ -187,7 +211,10 @@ class _Watcher:
         sites = []
         for node in post_order(entries, seen):
             seen.add(node)
-            sites += self._sites_of(node) if node in self._index else []
+            if node in self._residuals:
+                sites.append(self._early_end(node, written))
+            elif node in self._index:
+                sites += self._sites_of(node)
         if not sites:
             return
         self.has_found = True
@@ -196,6 +223,15 @@ class _Watcher:
         else:
             written.append(Load(before := new_index(), whole(self.count), is_safe=True))
             written.append(Store(whole(self.count), before + total_count(sites), is_safe=True))
+
+    def _early_end(self, test: Node, written: Block) -> Site:
+        """It counts for the rounds that it spares, so that a later end nearby counts for less."""
+        size, bound, latest, spared = self._residuals[test]
+        written.append(Load(earlier := new_value(latest.dtype), whole(latest), is_safe=True))
+        written.append(Store(whole(latest), size, is_safe=True))
+        starts = [site.hits for site in self._sites_of(test)]
+        has_ended = either([has_collapsed(size, bound, earlier), *starts])
+        return Site(where(has_ended, ufuncs.maximum(spared, ZERO), ZERO), test.source)
 
     def _sites_of(self, node: Node) -> list[Site]:
         if has_bodies(node.op):

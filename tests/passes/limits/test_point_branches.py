@@ -111,6 +111,39 @@ def test_an_iteration_that_starts_a_few_rounds_from_its_answer(root, offset):
     assert_allclose(nnvm.grad(root)(ONE + offset), [0.5], rtol=1e-6)
 
 
+def laplacian(size):
+    return 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
+
+
+def conjugate_gradients(b, x):
+    matrix = laplacian(len(b))
+    r = p = b - matrix @ x
+    while r @ r > 1e-22:
+        step = (r @ r) / (p @ matrix @ p)
+        x, earlier, r = x + step * p, r @ r, r - step * (matrix @ p)
+        p = r + (r @ r) / earlier * p
+    return x[0]
+
+
+@pytest.mark.parametrize("way", COMPILED)
+@pytest.mark.parametrize("size", [2, 9])
+def test_a_solver_that_ends_early_for_a_symmetric_problem(size, way):
+    found = way(lambda b: conjugate_gradients(b, np.zeros(size)), np.ones(size))
+    assert_allclose(found, np.linalg.inv(laplacian(size))[0], rtol=1e-6)
+
+
+def test_a_solver_that_starts_at_its_solution():
+    b, inverse = np.array([1.0, -2, 0.5]), np.linalg.inv(laplacian(3))
+    assert_allclose(nnvm.grad(conjugate_gradients)(b, inverse @ b), inverse[0], rtol=1e-6)
+
+
+def test_a_solver_that_takes_all_its_rounds_is_no_tie():
+    gradient = nnvm.grad(conjugate_gradients)
+    found = gradient(np.array([1.0, -2, 0.5]), np.zeros(3))
+    assert_allclose(found, np.linalg.inv(laplacian(3))[0], rtol=1e-9)
+    assert gradient.plan_count == 1
+
+
 def rotated(w):
     point, angle = np.array([1.0, 0, 0]), np.linalg.norm(w)
     if angle < 1e-8:
