@@ -6,7 +6,7 @@ is the rest: a case that holds only at a point or within a tolerance, and breaks
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -119,6 +119,34 @@ class Ties:
             if not test.shape and self._within(test, value, bound, True):
                 return ufuncs.absolute(stop_gradient(value)), stop_gradient(bound)
         return None
+
+    def vanished_term(self, test: Node) -> Entry | None:
+        """Where a series ends on a term with a factor of zero, whose derivatives are not zero."""
+        for value, bound in self._values_and_bounds(test):
+            if self._within(test, value, bound, True) and self._is_term(value):
+                return _tie((value, None))
+        return None
+
+    def _is_term(self, value: Entry) -> bool:
+        """A power that changes from round to round, or a running product."""
+        factors = self._factors_of(value.node)
+        if any(x.op is ufuncs.power and number_in(x.inputs[1]) is None for x in factors):
+            return True
+        return any(x in self._factors_of(x) for x in factors if not x.inputs)
+
+    def _factors_of(self, node: Node) -> set[Node]:
+        pending, found = [node], set[Node]()
+        for product in pending:
+            if product.op in (ufuncs.divide, ufuncs.absolute, ufuncs.negative, *_KEEP_VALUE):
+                parts: Sequence[Entry] = product.inputs[:1]
+            elif product.op is ufuncs.multiply:
+                parts = product.inputs
+            else:
+                parts = self._sources_of(product) or ()
+            fresh = {x.node for x in parts if self._varies(x)} - found
+            found |= fresh
+            pending += fresh
+        return found
 
     # Values that touch zero without crossing it.
 

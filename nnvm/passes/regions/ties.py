@@ -202,10 +202,13 @@ class _Watcher:
 
     def _first_round(self, test: Node, joins: Sequence[Join]) -> int:
         """An error that starts as a constant tells nothing before the second."""
-        starts = [
-            x for join in joins if join.current in test.inputs for x in entries_in(join.first)
-        ]
-        return int(any(x.type.is_inexact and not self._varies(x) for x in starts))
+        constants = {
+            join.current
+            for join in joins
+            if any(x.type.is_inexact and not self._varies(x) for x in entries_in(join.first))
+        }
+        read = filter(self._varies, IndexedGraph(test.inputs).variables)
+        return int(not constants.isdisjoint(test.inputs) or constants.issuperset(read))
 
     def _watch(self, entries: Sequence[Entry], seen: set[Node], written: Block) -> None:
         sites = []
@@ -240,4 +243,7 @@ class _Watcher:
         hits = self._ties.hit(node, is_first is not None) if node.op.breaks else None
         if hits is None:
             return []
-        return [Site(ufuncs.logical_and(hits, is_first) if is_first else hits, node.source)]
+        if is_first:
+            hits = ufuncs.logical_and(hits, is_first)
+            hits = either([hits, self._ties.vanished_term(node)]) or hits
+        return [Site(hits, node.source)]

@@ -111,6 +111,43 @@ def test_an_iteration_that_starts_a_few_rounds_from_its_answer(root, offset):
     assert_allclose(nnvm.grad(root)(ONE + offset), [0.5], rtol=1e-6)
 
 
+def exponential_series(x):
+    term, total, count = 1.0, 1.0, 0
+    while abs(term) > 1e-16:
+        count += 1
+        term = term * x[0] / count
+        total = total + term
+    return total
+
+
+@pytest.mark.parametrize("way", COMPILED_TWICE)
+def test_a_series_that_ends_at_its_first_term(way):
+    assert_allclose(way(exponential_series, 0 * ONE), [[1]], rtol=1e-6)
+
+
+def test_a_series_of_powers_that_ends_at_zero():
+    def logarithm_over_x(x):
+        total, power = 0.0, 0
+        while True:
+            term = x**power / (power + 1)
+            total, power = total + term, power + 1
+            if abs(term) < 1e-16:
+                return total
+
+    assert_allclose(nnvm.hessian(logarithm_over_x)(0.0), 2 / 3, rtol=1e-6)
+
+
+def test_a_binomial_series_that_ends_for_a_whole_exponent():
+    def binomial(exponent):
+        term, total, count = 1.0, 1.0, 0
+        while abs(term) > 1e-16:
+            term *= (exponent - count) * 0.5 / (count + 1)
+            total, count = total + term, count + 1
+        return total
+
+    assert_allclose(nnvm.grad(binomial)(2.0), 1.5**2 * np.log(1.5), rtol=1e-6)
+
+
 def laplacian(size):
     return 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
 
